@@ -1,0 +1,1 @@
+"""Scans, voxels and the small tools that every other package shares."""

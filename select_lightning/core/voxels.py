@@ -1,0 +1,73 @@
+"""Points grouped into query voxels, and reductions over those groups."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import torch
+import torch.nn.functional as F
+from jaxtyping import Float, Int
+from torch import Tensor
+
+from select_lightning.core import keys
+from select_lightning.core.scan import Batch
+
+
+@dataclass(frozen=True)
+class Voxels:
+    """Groups of a batch's points, ordered by scan."""
+
+    points: Int[Tensor, " members"]
+    """Indices into the batch, voxel after voxel."""
+    sizes: Int[Tensor, " voxels"]
+    scan: Int[Tensor, " voxels"]
+    """The position in the batch of each voxel's scan."""
+
+    @classmethod
+    def partition(cls, batch: Batch, edge: float, without: Int[Tensor, " points"] | None = None) -> Self:
+        """Group points by floor(xyz / edge), in x, y, z order, leaving out the points in `without`."""
+        cell = keys.pack((batch.xyz.double() / edge).floor().long(), batch.sizes)
+        if without is not None:
+            cell[without] = torch.iinfo(cell.dtype).max
+        ordered, points = cell.sort(stable=True)
+        kept = len(cell) - (0 if without is None else len(without))
+        distinct, sizes = ordered[:kept].unique_consecutive(return_counts=True)
+        return cls(points[:kept], sizes, keys.scan_of(distinct))
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    def __getitem__(self, chosen: Int[Tensor, " chosen"]) -> Self:
+        sizes = self.sizes[chosen]
+        shift = (self.starts[chosen] - (sizes.cumsum(0) - sizes)).repeat_interleave(sizes)
+        return type(self)(self.points[shift + torch.arange(len(shift), device=shift.device)], sizes, self.scan[chosen])
+
+    @cached_property
+    def starts(self) -> Int[Tensor, " voxels"]:
+        return self.sizes.cumsum(0) - self.sizes
+
+    @cached_property
+    def voxel_of_member(self) -> Int[Tensor, " members"]:
+        return torch.repeat_interleave(self.sizes, output_size=len(self.points))
+
+    def mean(
+        self, values: Float[Tensor, "rows ..."], rows: Int[Tensor, " members"] | None = None
+    ) -> Float[Tensor, "voxels ..."]:
+        """Average one value per member. With `rows`, member i's value is `values[rows[i]]`, which is never copied."""
+        if values.dim() == 1:
+            return self.mean(values[:, None], rows)[:, 0]
+        if rows is None:
+            rows = torch.arange(len(self.points), device=values.device)
+        return F.embedding_bag(rows, values, self.starts, mode="sum") / self.sizes[:, None]
+
+    def count(self, labels: Int[Tensor, " members"], classes: int) -> Int[Tensor, "voxels classes"]:
+        """How many members of each voxel carry each label."""
+        counts = labels.new_zeros(len(self) * classes)
+        return counts.index_add_(0, self.voxel_of_member * classes + labels, torch.ones_like(labels)).view(-1, classes)
+
+    def best(self, scores: Float[Tensor, " voxels"], per_scan: int) -> Int[Tensor, " chosen"]:
+        """The indices of each scan's highest scores, best first. Ties go to the lowest index."""
+        order = scores.argsort(descending=True, stable=True)
+        scan, by_scan = self.scan[order].sort(stable=True)
+        rank = torch.arange(len(scan), device=scan.device) - torch.searchsorted(scan, scan)
+        return order[by_scan][rank < per_scan]
