@@ -1,0 +1,40 @@
+"""How many points a round may buy, and which picks that pays for."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from select_lightning.core.errors import require
+from select_lightning.core.scan import Pick
+
+
+@dataclass(frozen=True)
+class Budget:
+    """Caps on the points that queries buy; None lifts one. Round 0 is not charged."""
+
+    total: int | None
+    per_round: int | None
+
+    def __post_init__(self) -> None:
+        require(self.total is None or self.total >= 0, "query.budget", self.total, "0 or more, or null for no cap")
+        require(self.per_round is None or self.per_round >= 1, "query.round_budget", self.per_round, "above 0, or null")
+
+    def allowance(self, spent: int, rounds_left: int) -> float:
+        if self.total is None:
+            return self.per_round or math.inf
+        remaining = self.total - spent
+        return min(remaining, self.per_round or math.ceil(remaining / rounds_left))
+
+
+def afford(picks: Iterable[Pick], allowance: float) -> list[Pick]:
+    """Take picks until one does not fit. A pick larger than the whole allowance is passed over."""
+    taken, left = [], allowance
+    for pick in picks:
+        if len(pick.points) > allowance:
+            continue
+        left -= len(pick.points)
+        if left >= 0:
+            taken.append(pick)
+        if left <= 0:
+            break
+    return taken

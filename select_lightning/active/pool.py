@@ -1,0 +1,49 @@
+"""One round's pass over the training scans."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import TypeVar
+
+import torch
+from jaxtyping import Int
+from torch import Tensor
+
+from select_lightning.core.progress import Advance
+from select_lightning.core.scan import Pick
+from select_lightning.core.seeds import seed_for, shuffled
+from select_lightning.core.voxels import Voxels
+from select_lightning.strategies import View
+from select_lightning.training import ActiveDataModule
+from select_lightning.training.inference import Predictor
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class TrainingPool:
+    """Streams views to a strategy, so that nothing of a batch outlives it but what the strategy keeps."""
+
+    _data: ActiveDataModule
+    _predictor: Predictor
+    _advance: Advance
+    round_number: int
+    voxel_size: float
+    allowance: float
+
+    @property
+    def class_counts(self) -> Int[Tensor, " classes"]:
+        return self._data.labels.class_counts(len(self._data.classes))
+
+    def affords(self, pick: Pick) -> bool:
+        return len(pick.points) <= self.allowance
+
+    def map(self, visit: Callable[[View], T]) -> Iterator[T]:
+        seed = seed_for(self._data.seed, "round", self.round_number)
+        for batch in self._data.pool_dataloader(shuffled(self._data.train_scans, seed)):
+            batch = batch.to(self._predictor.module.device, non_blocking=True)
+            # A strategy may use torch's global stream, as dropout does, and still repeat exactly.
+            torch.manual_seed(seed_for(seed, *batch.scans))
+            voxels = Voxels.partition(batch, self.voxel_size, without=batch.labelled)
+            if len(voxels):
+                yield visit(View(batch, voxels, self._predictor, seed))
+            self._advance(len(batch.scans))

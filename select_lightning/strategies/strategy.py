@@ -1,0 +1,62 @@
+"""What a strategy is, and what it is given."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from enum import Enum, auto
+from typing import Protocol, TypeVar
+
+from jaxtyping import Float, Int
+from torch import Tensor
+
+from select_lightning.core.scan import Pick
+from select_lightning.strategies.view import View
+
+T = TypeVar("T")
+
+
+class Need(Enum):
+    """What a strategy cannot work without. Needs are checked before training."""
+
+    MODEL = auto()
+    BACKBONE_DROPOUT = auto()
+
+
+class Pool(Protocol):
+    """The training scans during one round."""
+
+    @property
+    def class_counts(self) -> Int[Tensor, " classes"]:
+        """The points labelled in earlier rounds, by class."""
+
+    def map(self, visit: Callable[[View], T]) -> Iterator[T]:
+        """Visit the scans a batch at a time, in the round's order. A batch is run when its result is asked for."""
+
+    def affords(self, pick: Pick) -> bool:
+        """False for a pick larger than the round's whole allowance, which the budget passes over."""
+
+
+class QueryStrategy(ABC):
+    """Decides what to label next. It keeps no state between rounds."""
+
+    @property
+    def needs(self) -> frozenset[Need]:
+        return frozenset({Need.MODEL})
+
+    @abstractmethod
+    def select(self, pool: Pool, per_scan: int) -> Iterator[Pick]:
+        """Yield up to `per_scan` picks for each scan. The budget stops asking at the first that does not fit."""
+
+
+class Scorer(QueryStrategy):
+    """A strategy that gives each voxel a score and takes each scan's highest."""
+
+    @abstractmethod
+    def score(self, view: View) -> Float[Tensor, " voxels"]:
+        """One score for each of `view.voxels`. Higher means label sooner."""
+
+    def select(self, pool: Pool, per_scan: int) -> Iterator[Pick]:
+        def best_of(view: View) -> list[Pick]:
+            return view.picks(view.voxels[view.voxels.best(self.score(view), per_scan)])
+
+        for picks in pool.map(best_of):
+            yield from picks

@@ -1,0 +1,52 @@
+"""Random rigid motion and scale. It is drawn on the host and applied on the model's device."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+from select_lightning.core.errors import require
+from select_lightning.core.keys import MAX_SCALE
+from select_lightning.core.scan import Batch
+
+
+@dataclass(frozen=True)
+class Augmentation:
+    """Applied in this order, with one draw for each scan and epoch.
+
+    Args:
+        yaw: Turn about the vertical axis by any angle.
+        scale: Scale by a factor within 1 plus or minus this.
+        flip: Mirror x and y, each half of the time.
+        shift: The standard deviation of the shift along each axis, in metres.
+    """
+
+    yaw: bool = True
+    scale: float = 0.1
+    flip: bool = True
+    shift: float = 0.1
+
+    def __post_init__(self) -> None:
+        require(0 <= self.scale <= MAX_SCALE - 1, "data.augmentation.scale", self.scale, f"from 0 to {MAX_SCALE - 1}")
+        require(0 <= self.shift <= 100, "data.augmentation.shift", self.shift, "from 0 to 100 metres")
+
+    def draw(self, generator: torch.Generator) -> Float[Tensor, "3 4"]:
+        turn, stretch, flip_x, flip_y = torch.rand(4, generator=generator).tolist()
+        angle = 2 * math.pi * turn * self.yaw
+        cos, sin = math.cos(angle), math.sin(angle)
+        x, y = (-1 if self.flip and flip < 0.5 else 1 for flip in (flip_x, flip_y))
+        linear = torch.tensor([[x * cos, -x * sin, 0], [y * sin, y * cos, 0], [0, 0, 1]])
+        shift = self.shift * torch.randn(3, 1, generator=generator)
+        return torch.cat([linear * (1 + self.scale * (2 * stretch - 1)), shift], dim=1)
+
+
+def moved(batch: Batch) -> Float[Tensor, "points 3"]:
+    """The batch's coordinates after its motion."""
+    if batch.motion is None:
+        return batch.xyz
+    # Half precision would move far points by more than a grid cell.
+    with torch.autocast(batch.xyz.device.type, enabled=False):
+        scans = zip(batch.xyz.split(list(batch.sizes)), batch.motion, strict=True)
+        return torch.cat([torch.addmm(motion[:, 3], xyz, motion[:, :3].T) for xyz, motion in scans])

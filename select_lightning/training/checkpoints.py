@@ -1,0 +1,53 @@
+"""The checkpoint format: versioned, written atomically, and verified before it is trusted."""
+
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import torch
+from lightning.pytorch.plugins import TorchCheckpointIO
+
+from select_lightning.core.errors import InputError
+from select_lightning.core.files import replacing
+
+FORMAT_VERSION = 1
+SECTION = "select_lightning"
+
+
+def stamp(checkpoint: dict[str, Any]) -> None:
+    checkpoint.setdefault(SECTION, {})["format_version"] = FORMAT_VERSION
+
+
+def require_known_format(checkpoint: object, name: str) -> None:
+    if not isinstance(checkpoint, dict) or SECTION not in checkpoint:
+        raise InputError(f"{name} was not written by select-lightning. Pass a run's checkpoints/last.ckpt.")
+    if (version := checkpoint[SECTION]["format_version"]) > FORMAT_VERSION:
+        raise InputError(f"{name} has format {version}, and this release reads up to {FORMAT_VERSION}. Upgrade it.")
+
+
+def read(path: Path) -> dict[str, Any]:
+    if not path.is_file():
+        raise InputError(f"Checkpoint {path} is not a file. Pass a run's checkpoints/last.ckpt, or 'last'.")
+    damaged = InputError(f"Checkpoint {path} is damaged or is not a checkpoint. Use another copy, or start a new run.")
+    with path.open("rb") as stream:
+        try:
+            # torch.load skips the archive's checksums, and would take flipped bits for weights.
+            if zipfile.ZipFile(stream).testzip():
+                raise damaged
+            stream.seek(0)
+            checkpoint: dict[str, Any] = torch.load(stream, map_location="cpu", weights_only=True)
+        except Exception:  # damage surfaces as almost any error, depending on the byte that it hit
+            raise damaged from None
+    require_known_format(checkpoint, f"Checkpoint {path}")
+    return checkpoint
+
+
+class AtomicCheckpointIO(TorchCheckpointIO):
+    """Lightning's own save goes through the system's temporary folder, and is not atomic across file systems."""
+
+    def save_checkpoint(self, checkpoint: dict[str, Any], path: str | Path, storage_options: Any = None) -> None:
+        with replacing(Path(path)) as stream:
+            torch.save(checkpoint, stream)
+
+    def load_checkpoint(self, path: str | Path, map_location: Any = None, weights_only: Any = None) -> dict[str, Any]:
+        return read(Path(path))

@@ -1,0 +1,48 @@
+"""IoU from a confusion matrix over original points."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+from jaxtyping import Int
+from torch import Tensor
+
+from select_lightning.datasets.dataset import Dataset
+
+
+@dataclass(frozen=True)
+class Scores:
+    """All in percent. A class is absent when no validation point belongs to it."""
+
+    miou: float
+    """The data set's official mean."""
+    miou_present: float
+    """The mean over the classes that are not absent."""
+    miou_commonest_class: float
+    """The official mean of always predicting the commonest class."""
+    iou: dict[str, float | None]
+    support: dict[str, int]
+
+    @classmethod
+    def of(cls, confusion: Int[Tensor, "truth predicted"], dataset: Dataset) -> Self:
+        confusion = confusion.cpu()
+        support, iou = confusion.sum(dim=1), _iou(confusion)
+        constant = torch.zeros_like(confusion)
+        constant[:, support.argmax()] = support
+        return cls(
+            miou=dataset.official_miou(iou),
+            miou_present=float(iou[support > 0].mean().nan_to_num()),
+            miou_commonest_class=dataset.official_miou(_iou(constant)),
+            iou={name: float(iou[c]) if support[c] else None for c, name in enumerate(dataset.classes)},
+            support=dict(zip(dataset.classes, support.tolist(), strict=True)),
+        )
+
+    def metrics(self, prefix: str) -> dict[str, float]:
+        """The scores under the names that loggers show."""
+        by_class = {f"{prefix}/iou/{name}": iou for name, iou in self.iou.items() if iou is not None}
+        return {f"{prefix}/miou": self.miou, f"{prefix}/miou_present": self.miou_present, **by_class}
+
+
+def _iou(confusion: Int[Tensor, "truth predicted"]) -> Tensor:
+    hits = confusion.diagonal().double()
+    return 100 * hits / (confusion.sum(dim=0) + confusion.sum(dim=1) - hits)
