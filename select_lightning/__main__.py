@@ -1,0 +1,5 @@
+import sys
+
+from select_lightning.cli.main import main
+
+sys.exit(main())

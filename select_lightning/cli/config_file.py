@@ -1,0 +1,47 @@
+"""Finding and reading what `--config` names."""
+
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from select_lightning.core.errors import InputError
+
+PRESETS = Path(__file__).parents[1] / "configs"
+
+
+def find_config(name: str) -> Path:
+    """A file if there is one, and otherwise a packaged preset."""
+    given = Path(name).expanduser()
+    if given.exists() and not given.is_dir():
+        return given
+    presets = {path.name: path for path in sorted(PRESETS.glob("*.yaml"))}
+    if preset := presets.get(name.lower().removesuffix(".yaml") + ".yaml"):
+        return preset
+    raise InputError(f"--config {name} is neither a file nor a preset. The presets are {', '.join(presets)}.")
+
+
+def read_config(name: str) -> dict[str, Any]:
+    try:
+        config = yaml.load(find_config(name).read_bytes(), _StrictLoader)
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise InputError(f"{name}{line} is not valid YAML: {error.problem}.") from None
+    except yaml.YAMLError:
+        raise InputError(f"{name} is not UTF-8 text. Save it as UTF-8.") from None
+    if not isinstance(config, dict | None):
+        raise InputError(f"{name} must hold settings as 'key: value', as the presets do.")
+    # A section whose lines are all commented out changes nothing.
+    return {key: value for key, value in (config or {}).items() if value is not None}
+
+
+class _StrictLoader(yaml.SafeLoader):
+    """YAML would let a second `query:` section silently replace the first."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                raise yaml.MarkedYAMLError(problem=f"'{key.value}' is set twice; keep one", problem_mark=key.start_mark)
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)

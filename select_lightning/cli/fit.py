@@ -1,0 +1,83 @@
+"""select-lightning fit"""
+
+from pathlib import Path
+from typing import Any
+
+from lightning.pytorch import Trainer
+
+from select_lightning.cli.experiment import Experiment
+from select_lightning.core.errors import require
+from select_lightning.runs.folder import RunFolder, stored_config
+from select_lightning.runs.picture import draw_picture
+from select_lightning.runs.plan import plan
+from select_lightning.runs.recorder import Recorder
+from select_lightning.runs.settings import require_same_experiment
+from select_lightning.runs.terminal import Narrator
+from select_lightning.runs.wandb_mirror import WandbMirror
+from select_lightning.training import checkpoints
+
+
+def run(arguments: list[str]) -> None:
+    experiment = Experiment("fit", arguments)
+    model, data, query, terminal = experiment.model, experiment.datamodule, experiment.query, experiment.terminal
+    folder, asked = RunFolder(experiment.config.run_dir.expanduser()), experiment.config.ckpt_path
+    config = experiment.resolved_config()
+    recorder, mirror = Recorder(folder, config, query), WandbMirror(experiment.wandb, folder, config, query)
+    mirrors = [] if experiment.wandb.mode == "disabled" else [mirror]
+    trainer = experiment.build_trainer([query, Narrator(terminal, query), *mirrors, recorder])
+    _require_an_end(trainer)
+
+    # Nothing is written until every check has passed, so a mended command can simply be run again.
+    start = folder.starting_point(config, asked)
+    opening = _check(experiment, config, start)
+    with folder.claim():
+        start = folder.starting_point(config, asked)  # another command may have come between
+        folder.write_config(config)
+        terminal.show_plan({**plan(trainer, model, data, query), "Folder": str(folder.path)})
+        if asked:
+            terminal.say(opening)
+        failed = True
+        try:
+            trainer.fit(model, datamodule=data, ckpt_path=start)
+            failed = False
+        finally:
+            mirror.finish(failed)
+        _conclude(experiment, trainer, folder, recorder)
+
+
+def _require_an_end(trainer: Trainer) -> None:
+    epochs, batches = trainer.max_epochs, trainer.limit_train_batches
+    ends = (epochs or 0) > 0 or (epochs != 0 and trainer.max_steps > 0)
+    require(ends, "trainer.max_epochs", epochs, "at least 1: the learning rate decays over the whole run")
+    require(trainer.max_steps != 0, "trainer.max_steps", 0, "at least 1, or -1 for no limit")
+    require(batches > 0, "trainer.limit_train_batches", batches, "above 0")
+
+
+def _check(experiment: Experiment, config: dict[str, Any], start: Path | None) -> str:
+    """Refuse what cannot run, the quickest checks first. Returns what to say about a resume."""
+    data = experiment.datamodule
+    checkpoint = checkpoints.read(start) if start else None
+    if start and checkpoint:
+        require_same_experiment(stored_config(checkpoint, start), config, f"checkpoint {start}")
+    experiment.wandb.require_login()
+    data.prepare_data()
+    data.setup("fit")
+    experiment.query.require_needs(experiment.model, data)
+    if checkpoint is None:
+        return "The run has no checkpoint yet, so it starts at epoch 0."
+    data.load_state_dict(checkpoint[type(data).__qualname__])
+    return f"Resuming from {start}, after epoch {checkpoint['epoch'] + 1}, with {len(data.labels):,} labelled points."
+
+
+def _conclude(experiment: Experiment, trainer: Trainer, folder: RunFolder, recorder: Recorder) -> None:
+    data, terminal = experiment.datamodule, experiment.terminal
+    if not recorder.finished:
+        terminal.say(f"Stopped early, with {recorder.epochs} epochs saved. Add --ckpt_path last to go on.")
+        return
+    draw_picture(folder.picture, experiment.model.to(trainer.strategy.root_device), data, experiment.query.voxel_size)
+    if scores := experiment.query.history[-1].scores:
+        terminal.show_scores(scores, data.labels.class_counts(len(data.classes)).tolist())
+    share = len(data.labels) / data.train_points
+    kind = "simulated points" if data.reader.simulated else "points"
+    terminal.say(f"Finished with {len(data.labels):,} {kind} labelled, {share:.2%} of the training scans.")
+    terminal.say(f"Truth, prediction and picks: {folder.picture}")

@@ -1,0 +1,100 @@
+"""Parsing with presets, and errors short enough to read."""
+
+import json
+import re
+from difflib import get_close_matches
+from inspect import isabstract
+from typing import Any
+
+from jsonargparse import ArgumentError, ArgumentParser, Namespace
+
+from select_lightning.cli.config_file import read_config
+from select_lightning.core.errors import InputError
+from select_lightning.datasets import Dataset, SemanticPOSS
+from select_lightning.models import SPVCNN, Backbone
+from select_lightning.runs.settings import flattened
+from select_lightning.strategies import QueryStrategy, Random, Select
+
+CHOICES: dict[str, tuple[type, type]] = {
+    "data.dataset": (Dataset, SemanticPOSS),
+    "model.backbone": (Backbone, SPVCNN),
+    "query.strategy": (QueryStrategy, Select),
+    "query.first_round": (QueryStrategy, Random),
+}
+"""The settings that name a class: its family, and the default."""
+CONFIG_FLAGS = ("--config", "-c")
+_NOISE = (
+    "Does not validate",
+    "Subtypes:",
+    "Errors:",
+    "Given value",
+    "Expected a <class 'NoneType'>",
+    "Expected a path",
+)
+_UNKNOWN_KEY = (
+    r"Group '(.+)' does not accept option '(.+)'",
+    r'(?s)Parser key "([^"]+)".*Option \'([^\']+)\' is not accepted',
+    r"Option '(.+)' is not accepted",
+    r"unrecognized arguments: --([^\s=]+)",
+)
+_IN_WORDS = {"int": "a whole number", "float": "a number", "bool": "true or false", "list": "a list such as [07, 08]"}
+
+
+def parse(parser: ArgumentParser, arguments: list[str], base: dict[str, Any] | None) -> Namespace:
+    """Later arguments override earlier ones, and all override `base`."""
+    words = [part for word in arguments for part in (word.split("=", 1) if word.startswith("--config=") else [word])]
+    files = {at: word for at, word in enumerate(words) if at and words[at - 1] in CONFIG_FLAGS}
+    for at, name in files.items():
+        words[at] = json.dumps(read_config(name), default=str)
+    first = ["--config", json.dumps(base)] if base else []
+    try:
+        return parser.parse_args([*first, *words])
+    except ArgumentError as error:
+        # The parser does not say which file was at fault, so parse up to each in turn.
+        guilty = (name for at, name in files.items() if _fails_only_with_last(parser, [*first, *words[: at + 1]]))
+        source = next((f"{name}: " for name in guilty), "")
+        raise InputError(source + explain(str(error), parser)) from None
+
+
+def _fails_only_with_last(parser: ArgumentParser, words: list[str]) -> bool:
+    def fails(some: list[str]) -> bool:
+        try:
+            parser.parse_args(some)
+        except ArgumentError:
+            return True
+        return False
+
+    return fails(words) and not fails(words[:-2])
+
+
+def explain(message: str, parser: ArgumentParser) -> str:
+    """One line in place of jsonargparse's account of every type that it tried."""
+    for pattern in _UNKNOWN_KEY:
+        if found := re.search(pattern, message):
+            key = ".".join(found.groups())
+            known = [name for name, _ in flattened(parser.parse_args([]).as_dict())]
+            close = get_close_matches(key.lower(), known, n=1, cutoff=0.8)
+            remedy = f"Did you mean {close[0]}?" if close and close[0] != key else f"See {parser.prog} --help."
+            return f"{key} is not a setting. {remedy}"
+    lines = [line.strip(" -") for line in message.splitlines()]
+    reason = " ".join(line for line in lines if line and not line.startswith((*_NOISE, "Parser key")))
+    if not (named := re.match(r'Parser key "([^"]+)"', message)):
+        return reason
+    key = named[1]
+    if found := re.search(r"Expected a dot import path string: (.*)", reason):
+        return f"{key} is {found[1]!r}; it must be {_classes_for(key)}, or the import path of your own class."
+    if found := re.search(r"Expected an? (?:<class '(\w+)'>|typing.Literal\[(.*?)\])", reason):
+        given = re.findall(r"(?:Got|Given) value: (.*)", message)
+        inner = re.findall(r'Parser key "([^"]+)"', message)
+        expected = f"one of {found[2]}" if found[2] else _IN_WORDS.get(found[1], found[1])
+        value = f" is {given[0]!r}; it" if given else ""
+        return f"{'.'.join(inner)}{value} must be {expected}."
+    return f"{key}: {reason}"
+
+
+def _classes_for(key: str) -> str:
+    def concrete(family: type[Any]) -> list[str]:
+        own = [] if isabstract(family) else [family.__name__]
+        return own + [name for child in family.__subclasses__() for name in concrete(child)]
+
+    return ", ".join(sorted(concrete(CHOICES[key][0]))) if key in CHOICES else "a known name"

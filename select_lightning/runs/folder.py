@@ -1,0 +1,109 @@
+"""The run folder: who may start or resume in it, and where its files are."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+from filelock import FileLock, Timeout
+
+from select_lightning.core.errors import InputError
+from select_lightning.core.files import replace_text
+from select_lightning.runs.settings import require_same_experiment
+from select_lightning.training import checkpoints
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @property
+    def config(self) -> Path:
+        return self.path / "config.yaml"
+
+    @property
+    def checkpoint(self) -> Path:
+        return self.path / "checkpoints" / "last.ckpt"
+
+    @property
+    def picks(self) -> Path:
+        return self.path / "picks.csv"
+
+    @property
+    def rounds(self) -> Path:
+        return self.path / "rounds.csv"
+
+    @property
+    def summary(self) -> Path:
+        return self.path / "summary.json"
+
+    @property
+    def picture(self) -> Path:
+        return self.path / "picture.png"
+
+    @property
+    def wandb_id(self) -> Path:
+        return self.path / "wandb_id.txt"
+
+    @property
+    def used(self) -> bool:
+        return any(path.exists() for path in (self.config, self.checkpoint, self.picks, self.rounds, self.summary))
+
+    def starting_point(self, config: dict[str, Any], ckpt_path: str | None) -> Path | None:
+        """The checkpoint to go on from, or None for epoch 0. Refuses a start that would spoil what is here."""
+        if ckpt_path is None:
+            if self.used:
+                raise InputError(
+                    f"run_dir '{self.path}' already holds a run. Add --ckpt_path last to resume it, "
+                    "or choose another --run_dir."
+                )
+            return None
+        if self.config.exists():
+            require_same_experiment(self._stored_config(), config, f"the run in {self.path}")
+        if ckpt_path != "last":
+            return Path(ckpt_path).expanduser()
+        if self.checkpoint.exists():
+            return self.checkpoint
+        if not self.config.exists():
+            raise InputError(
+                f"run_dir '{self.path}' holds no run to resume. Check --run_dir, or leave out --ckpt_path to start one."
+            )
+        # The tables are written after the checkpoint, so a later round in them means that one has been lost.
+        if self.rounds.exists() and len(self.rounds.read_text().splitlines()) > 2:
+            raise InputError(
+                f"{self.checkpoint} is missing, and starting over would replace the run's labels. "
+                "Restore it, pass a copy as --ckpt_path, or choose another --run_dir."
+            )
+        return None
+
+    @contextmanager
+    def claim(self) -> Iterator[None]:
+        """Keep other commands out. The system frees the lock when this process dies."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            held = FileLock(self.path / ".lock").acquire(blocking=False)
+        except Timeout:
+            raise InputError(f"Another fit is running in {self.path}. Stop it, or choose another --run_dir.") from None
+        with held:
+            yield
+
+    def write_config(self, config: dict[str, Any]) -> None:
+        replace_text(self.config, yaml.safe_dump(config, sort_keys=False))
+
+    def _stored_config(self) -> dict[str, Any]:
+        try:
+            stored = yaml.safe_load(self.config.read_bytes())
+        except yaml.YAMLError:
+            stored = None
+        if not isinstance(stored, dict):
+            raise InputError(f"{self.config} is damaged. Remove it to resume from the checkpoint's own settings.")
+        return stored
+
+
+def stored_config(checkpoint: dict[str, Any], path: Path) -> dict[str, Any]:
+    config: dict[str, Any] | None = checkpoint[checkpoints.SECTION].get("config")
+    if config is None:
+        raise InputError(f"Checkpoint {path} was saved from Python and holds no config. Open it with a Trainer.")
+    return config

@@ -1,0 +1,59 @@
+"""What a run is about to do, in words."""
+
+import math
+
+from lightning.pytorch import Trainer
+
+from select_lightning.active import ActiveQueryCallback
+from select_lightning.training import ActiveDataModule, SegmentationModule
+
+TYPICAL_POINTS_PER_VOXEL = 5  # of a random 0.25 m voxel on SemanticKITTI; strategies tend to pick fuller ones
+
+
+def plan(
+    trainer: Trainer, module: SegmentationModule, data: ActiveDataModule, query: ActiveQueryCallback
+) -> dict[str, str]:
+    backbone, weights = module.backbone, sum(weight.numel() for weight in module.parameters())
+    source = f"{type(data.dataset).__name__}{' layout, simulated,' if data.reader.simulated else ''} in {data.root}"
+    length = f"{trainer.max_epochs} epochs" if trainer.max_steps == -1 else f"at most {trainer.max_steps:,} steps"
+    voxels = f"{query.per_scan} voxel{'s' * (query.per_scan > 1)} of {query.voxel_size} m in each scan"
+    return {
+        "Data": f"{source}, {len(data.classes)} classes",
+        "Scans": f"{len(data.train_scans):,} to train on ({data.train_points:,} points), "
+        f"{len(data.val_scans):,} to validate on",
+        "Network": f"{type(backbone).__name__} at width {backbone.width:g} ({weights:,} parameters) "
+        f"on a {data.voxel_size} m grid",
+        "Engine": f"{module.engine_in_use} on {trainer.strategy.root_device}, precision {trainer.precision}",
+        "Schedule": f"{length}, {data.batch_size} scans a batch; weights carry over between rounds",
+        "Round 0": f"{type(query.first_round).__name__}, {voxels}",
+        "Queries": _queries(trainer, query, voxels),
+        "Budget": _budget(trainer, data, query),
+    }
+
+
+def _queries(trainer: Trainer, query: ActiveQueryCallback, voxels: str) -> str:
+    epochs = [str(epoch) for epoch in query.query_epochs(trainer)]
+    listed = ", ".join(epochs if len(epochs) <= 8 else [*epochs[:3], "...", epochs[-1]])
+    text = (
+        f"{type(query.strategy).__name__}, {voxels}, after epoch{'s' * (len(epochs) > 1)} {listed}"
+        if epochs
+        else "none"
+    )
+    if len(epochs) < query.rounds:
+        text += f" ({len(epochs)} of the {query.rounds} rounds fit before trainer.max_epochs)"
+    return text
+
+
+def _budget(trainer: Trainer, data: ActiveDataModule, query: ActiveQueryCallback) -> str:
+    first = query.budget.allowance(spent=0, rounds_left=max(len(query.query_epochs(trainer)), 1))
+    if first == math.inf:
+        return "no cap"
+    total = "no cap in all" if query.budget.total is None else f"{query.budget.total:,} points in all"
+    text = f"{total}, {first:,} in the first query; round 0 is not charged"
+    reached = int(first / (TYPICAL_POINTS_PER_VOXEL * query.per_scan))
+    if reached < len(data.train_scans):
+        text += (
+            f". At {TYPICAL_POINTS_PER_VOXEL} points a voxel, a query reaches only about {reached:,} "
+            f"of the {len(data.train_scans):,} scans"
+        )
+    return text

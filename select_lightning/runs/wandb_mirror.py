@@ -1,0 +1,159 @@
+"""Mirrors the run folder in Weights & Biases."""
+
+import secrets
+from dataclasses import dataclass
+from itertools import product
+from typing import Any, Literal
+
+import numpy as np
+import wandb
+from lightning.pytorch import Callback, LightningModule, Trainer
+
+from select_lightning.active import ActiveQueryCallback, Round
+from select_lightning.active.callback import module_of
+from select_lightning.core.errors import InputError
+from select_lightning.core.files import replace_text
+from select_lightning.runs.folder import RunFolder
+from select_lightning.runs.scene import Scene, class_colours
+from select_lightning.runs.settings import flattened
+from select_lightning.runs.tables import rounds_table
+from select_lightning.training.data import data_of
+
+VIEW_POINTS, VIEW_BOXES = 20_000, 500
+_AXIS_OF = {"step": "steps", "train": "epoch", "val": "epoch", "by_points": "labelled_points", "query": "round"}
+
+
+@dataclass(frozen=True)
+class WandbSettings:
+    """Weights & Biases.
+
+    Args:
+        mode: Nothing leaves the machine unless this is online.
+        project: The W&B project.
+        entity: The user or team; your default if unset.
+        group: The strategy's name if unset.
+        name: The strategy, backbone and seed if unset.
+    """
+
+    mode: Literal["offline", "online", "disabled"] = "offline"
+    project: str = "select-lightning"
+    entity: str | None = None
+    group: str | None = None
+    name: str | None = None
+
+    def require_login(self) -> None:
+        try:
+            if self.mode != "online" or wandb.login():
+                return
+        except wandb.Error:
+            pass
+        raise InputError("wandb.mode is online, but W&B has no working key. Run `wandb login`, or use offline.")
+
+
+class WandbMirror(Callback):
+    """Logs each value in one call with its own x-axis, and never W&B's step, which restarts with an offline resume."""
+
+    def __init__(self, settings: WandbSettings, folder: RunFolder, config: dict[str, Any], query: ActiveQueryCallback):
+        self.settings, self.folder, self.config, self.query = settings, folder, config, query
+        self._run: wandb.Run | None = None
+        self._validated = False
+
+    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._start(trainer)
+        self._rounds_seen = len(self.query.history)
+        if trainer.current_epoch == 0:
+            self._log_purchase(trainer)
+
+    def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, outputs: Any, *args: Any) -> None:
+        interval = self.config["trainer"]["log_every_n_steps"]
+        if interval and trainer.global_step % interval == 0:
+            lr = trainer.optimizers[0].param_groups[0]["lr"]
+            self._log({"steps": trainer.global_step, "step/loss": float(outputs["loss"]), "step/lr": lr})
+
+    def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._validated = not trainer.sanity_checking
+
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        module, history = module_of(trainer), self.query.history
+        scores = module.scores.metrics("val") if module.scores and self._validated else {}
+        self._validated = False
+        self._log({"epoch": trainer.current_epoch + 1, "train/loss": module.epoch_loss, **scores})
+        if len(history) > self._rounds_seen:
+            self._rounds_seen = len(history)
+            self._log_outcome(trainer, history[-2])
+            self._log_purchase(trainer)
+        elif trainer.current_epoch + 1 == trainer.max_epochs or trainer.global_step == trainer.max_steps:
+            self._log_outcome(trainer, history[-1])
+
+    def finish(self, failed: bool) -> None:
+        if self._run:
+            self._run.finish(exit_code=int(failed))
+
+    def _start(self, trainer: Trainer) -> None:
+        if not self.folder.wandb_id.exists():
+            replace_text(self.folder.wandb_id, secrets.token_hex(6))
+        settings, data = self.settings, data_of(trainer)
+        strategy, backbone = type(self.query.strategy).__name__, type(module_of(trainer).backbone).__name__
+        try:
+            self._run = wandb.init(
+                id=self.folder.wandb_id.read_text().strip(),
+                resume="allow" if settings.mode == "online" else None,
+                mode=settings.mode,
+                dir=self.folder.path,
+                project=settings.project,
+                entity=settings.entity,
+                group=settings.group or strategy,
+                name=settings.name or f"{strategy}-{backbone}-seed{data.seed}",
+                tags=["simulated"] if data.reader.simulated else [],
+                config=dict(flattened(self.config)),
+                settings=wandb.Settings(silent=settings.mode != "online", console="off"),
+            )
+        except wandb.Error as error:
+            raise InputError(f"W&B did not start: {error} Check the wandb settings, then resume.") from None
+        for section, axis in _AXIS_OF.items():
+            self._run.define_metric(axis)
+            self._run.define_metric(f"{section}/*", step_metric=axis)
+
+    def _log(self, values: dict[str, Any]) -> None:
+        assert self._run is not None
+        self._run.log(values)
+
+    def _log_purchase(self, trainer: Trainer) -> None:
+        data, entry = data_of(trainer), self.query.history[-1]
+        counts = list(zip(data.classes, data.labels.class_counts(len(data.classes)).tolist(), strict=True))
+        histogram = wandb.plot.bar(wandb.Table(["class", "points"], counts), "class", "points", "Labelled points")
+        self._log(
+            {
+                "round": entry.number,
+                **{f"query/{name}": getattr(entry, name) for name in ("seconds", "voxels", "points", "total_points")},
+                **{f"query/labelled/{name}": count for name, count in counts},
+                "labelled_classes": histogram,
+            }
+        )
+
+    def _log_outcome(self, trainer: Trainer, entry: Round) -> None:
+        """The score that a round's labels led to, and the whole curve again in case a sync has dropped a part."""
+        header, rows = rounds_table(self.query.history, data_of(trainer).classes)
+        self._log(
+            {
+                "labelled_points": entry.total_points,
+                "by_points/loss": entry.loss,
+                **(entry.scores.metrics("by_points") if entry.scores else {}),
+                "rounds": wandb.Table([*header], rows),
+            }
+        )
+        self._log({"round": self.query.history[-1].number, "picks_and_predictions": self._view(trainer)})
+
+    def _view(self, trainer: Trainer) -> wandb.Object3D:
+        """A training scan coloured by prediction, with a named box round each voxel bought."""
+        data, edge = data_of(trainer), self.query.voxel_size
+        scene, names = Scene.most_labelled(module_of(trainer), data), [*data.classes, "ignore"]
+        colours = (255 * class_colours(data.dataset)).astype(int)
+        shown = slice(None, None, -(-len(scene.xyz) // VIEW_POINTS))
+        points = np.column_stack([scene.xyz[shown].astype(float).round(2), colours[scene.prediction[shown]]])
+        corners = np.array(list(product((-edge / 2, edge / 2), repeat=3)))
+        boxes = [
+            {"corners": (centre + corners).tolist(), "label": names[label], "color": colours[label].tolist()}
+            for centre, label in zip(*scene.picked_voxels(edge), strict=True)
+        ]
+        return wandb.Object3D({"type": "lidar/beta", "points": points, "boxes": np.array(boxes[:VIEW_BOXES])})
