@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # Tests compare exact results, so development uses one torch release. The package itself accepts 2.11 and newer.
 TORCH ?= torch==2.13.0
 
-.PHONY: install demo test lint
+.PHONY: install demo test lint bench
 
 install: $(VENV)/installed
 
@@ -24,3 +24,7 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# make bench ROOT=/data/SemanticKITTI; without ROOT the scans are simulated.
+bench: install
+	$(BIN)/python benchmarks/run.py $(if $(ROOT),--root "$(ROOT)") $(OPTIONS)

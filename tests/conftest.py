@@ -14,6 +14,8 @@ settings.load_profile("quick")
 # Test processes run side by side, and exact comparisons need one thread count everywhere.
 os.environ["OMP_NUM_THREADS"] = "1"
 torch.set_num_threads(1)
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -3,6 +3,8 @@
 import torch
 import torch.nn.functional as F
 
+from select_lightning.core import keys
+from select_lightning.core.sites import LEVELS, Sites
 from select_lightning.sparse.grid import Kernel
 
 
@@ -50,3 +52,8 @@ def random_cells(seed, side, share, scans=2):
     occupied = torch.rand(scans, side, side, side, generator=torch.Generator().manual_seed(seed)) < share
     occupied[:, 0, 0, 0] = True  # so that shifting each scan to start at 0 moves nothing
     return occupied.nonzero()
+
+
+def sites_of_cells(cells, levels=LEVELS, channels=4):
+    point_keys = keys.pack(cells[:, 1:], cells[:, 0].bincount().tolist())
+    return Sites.of(point_keys, torch.randn(len(cells), channels, device=cells.device), levels)

@@ -6,10 +6,10 @@ import torch
 from helpers import batch_of
 
 from select_lightning.core.errors import InputError
+from select_lightning.core.sites import Encoding
 from select_lightning.core.voxels import Voxels
 from select_lightning.strategies import Random, Select, View
 from select_lightning.strategies.select import class_balance, confidence, feature_variance, predicted_counts
-from select_lightning.strategies.view import Encoding
 
 # The worked example: the voxel, the features and the logits of each point.
 EXAMPLE = [

@@ -4,21 +4,30 @@ from copy import deepcopy
 
 import pytest
 import torch
-from dense import Dense, random_cells
+from dense import Dense, random_cells, sites_of_cells
 from hypothesis import given
 from hypothesis import strategies as st
 
 from select_lightning.core import keys
+from select_lightning.core.sites import Sites
 from select_lightning.models import SPVCNN, MinkNet
 from select_lightning.models.layers import ConvNorm
-from select_lightning.sparse import TorchGrid, torch_conv, torch_memory
 from select_lightning.sparse.grid import Kernel
+from select_lightning.sparse.torch_engine import conv, memory
+from select_lightning.sparse.torch_engine.grid import TorchGrid
+
+
+@pytest.fixture(scope="module", autouse=True)
+def several_blocks():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(conv, "CPU_BLOCK_ROWS", 23)
+        yield
 
 
 def grids(seed, side=8, share=0.2, levels=3):
     cells = random_cells(seed, side, share)
     torch.manual_seed(seed)
-    return TorchGrid(keys.pack(cells[:, 1:], cells[:, 0].bincount().tolist()), levels), Dense(cells, levels, side)
+    return TorchGrid(sites_of_cells(cells, levels)), Dense(cells, levels, side)
 
 
 def features(dense, level, channels):
@@ -36,9 +45,7 @@ def assert_same_with_gradients(ours, theirs, our_inputs, their_inputs):
 @pytest.mark.parametrize("kernel", Kernel)
 @given(seed=st.integers(0, 999), share=st.floats(0.02, 1), inputs=st.integers(1, 5), outputs=st.integers(1, 5))
 def test_layer_equals_dense(kernel, training, seed, share, inputs, outputs):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(torch_conv, "CPU_BLOCK_ROWS", 23)
-        grid, dense = grids(seed, share=share)
+    grid, dense = grids(seed, share=share)
     layer = ConvNorm(kernel, inputs, outputs, relu=seed % 3 > 0, bias=seed % 2 > 0).double().train(training)
     for values in (layer.norm.weight, layer.norm.bias, layer.norm.running_mean, layer.norm.running_var):
         values.data.uniform_(0.5, 1.5)
@@ -76,17 +83,18 @@ def test_sites_at_the_edge_of_the_key_range_are_not_neighbours_of_the_next_row_o
     cells = torch.tensor([[0, 0, far], [0, 1, 0], [0, far, far], [1, 5, 0], [far, far, far], [0, 0, 0]])
     layer = ConvNorm(Kernel.CUBE, 1, 1).eval()
     torch.nn.init.ones_(layer.weight)
-    counts = TorchGrid(keys.pack(cells, [5, 1]), 1).apply(layer, torch.ones(6, 1), 0)
+    counts = TorchGrid(Sites.of(keys.pack(cells, [5, 1]), cells)).apply(layer, torch.ones(6, 1), 0)
     assert counts.round().flatten().tolist() == [1] * 6
 
 
 def test_a_site_takes_its_input_from_its_first_point():
-    grid = TorchGrid(keys.pack(torch.tensor([[4, 0, 0], [2, 0, 0], [4, 0, 0], [2, 0, 0]]), [4]), 1)
-    assert grid.first_point[grid.site_of_point].tolist() == [0, 1, 0, 1]
+    cells = torch.tensor([[4, 0, 0], [2, 0, 0], [4, 0, 0], [2, 0, 0]])
+    sites = Sites.of(keys.pack(cells, [4]), torch.arange(4))
+    assert sites.inputs[sites.site_of_point].tolist() == [0, 1, 0, 1]
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 def test_large_buffers_are_aligned_and_whole(dtype):
-    buffer = torch_memory.empty(100_001, 33, torch.empty(0, dtype=dtype))
+    buffer = memory.empty(100_001, 33, torch.empty(0, dtype=dtype))
     assert (buffer.shape, buffer.dtype, buffer.data_ptr() % 64) == ((100_001, 33), dtype, 0)
     assert buffer.fill_(1).sum(dtype=torch.float64) == 100_001 * 33

@@ -17,6 +17,7 @@ from select_lightning.cli.parser import CHOICES, explain, parse
 from select_lightning.core.errors import InputError
 from select_lightning.runs.terminal import Terminal
 from select_lightning.runs.wandb_mirror import WandbSettings
+from select_lightning.sparse.choice import AMPERE
 from select_lightning.training import ActiveDataModule, SegmentationModule
 from select_lightning.training.checkpoints import AtomicCheckpointIO
 
@@ -94,7 +95,9 @@ class Experiment(LightningCLI):
         if settings["accelerator"] == "auto":  # Lightning's choice would include Apple's GPU, which has no float64
             settings["accelerator"] = "cuda" if torch.cuda.is_available() else "cpu"
         if settings["precision"] is None and settings["accelerator"] != "cpu":
-            settings["precision"] = "16-mixed"
+            # bfloat16 needs no loss scaling, which would make the host wait in every step.
+            has_bfloat16 = torch.cuda.is_available() and torch.cuda.get_device_capability() >= AMPERE
+            settings["precision"] = "bf16-mixed" if has_bfloat16 and self.model.engine != "torchsparse" else "16-mixed"
         if not self.datamodule.val_split:
             settings["limit_val_batches"] = 0
         settings |= {

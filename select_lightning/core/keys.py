@@ -16,12 +16,16 @@ MAX_CELLS_ACROSS = 200_000
 _LOWEST_BITS = X_STEP | Y_STEP | 1
 
 
+def compose(scan: int | Tensor, x: Tensor, y: Tensor, z: Tensor) -> Int[Tensor, " cells"]:
+    return x * X_STEP + y * Y_STEP + z + scan * SCAN_STEP
+
+
 def pack(cells: Int[Tensor, "points 3"], sizes: Sequence[int]) -> Int[Tensor, " points"]:
     """Keys for scans laid end to end. Each scan's cells are shifted to start at 0, whatever shares its batch."""
     keys = []
     for scan, own in enumerate(cells.split(list(sizes))):
         x, y, z = (axis - axis.min() if len(own) else axis for axis in own.T.contiguous())
-        keys.append(x * X_STEP + y * Y_STEP + z + scan * SCAN_STEP)
+        keys.append(compose(scan, x, y, z))
     return torch.cat(keys)
 
 

@@ -1,13 +1,15 @@
 """Point clouds without their labels, one at a time and in batches."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from itertools import accumulate
-from typing import Self
+from typing import Any, Self
 
 import torch
 from jaxtyping import Float, Int
 from torch import Tensor
+
+from select_lightning.core.sites import Sites
 
 IGNORE = -1
 """The label of a point that belongs to no scored class. It is never predicted."""
@@ -30,23 +32,8 @@ class Pick:
     points: Int[Tensor, " points"]
 
 
-class Movable:
-    """Lets Lightning and its loaders move a dataclass of tensors."""
-
-    def to(self, device: torch.device | str, non_blocking: bool = False) -> Self:
-        return self._with_tensors(lambda tensor: tensor.to(device, non_blocking=non_blocking))
-
-    def pin_memory(self) -> Self:
-        return self._with_tensors(Tensor.pin_memory)
-
-    def _with_tensors(self, move: Callable[[Tensor], Tensor]) -> Self:
-        values = {field.name: getattr(self, field.name) for field in fields(self)}  # type: ignore[arg-type]
-        moved = {name: move(value) for name, value in values.items() if isinstance(value, Tensor)}
-        return replace(self, **moved)  # type: ignore[type-var]
-
-
 @dataclass(frozen=True)
-class Batch(Movable):
+class Batch:
     """Several scans laid end to end. Fields that a pass has no right to, or no use for, are None."""
 
     scans: tuple[str, ...]
@@ -60,6 +47,8 @@ class Batch(Movable):
     labelled: Int[Tensor, " labelled"] | None = None
     """The points that `labels` describes; None when it describes them all."""
     labels: Int[Tensor, " labelled"] | None = None
+    sites: Sites | None = None
+    """The points on the network's grid, once they are on its device."""
 
     @classmethod
     def of(cls, scans: Sequence[Scan], voxel_size: float) -> Self:
@@ -75,3 +64,13 @@ class Batch(Movable):
     def starts(self) -> list[int]:
         """The index in the batch of each scan's first point."""
         return list(accumulate(self.sizes[:-1], initial=0))
+
+    def tensors(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if isinstance(value, Tensor)}
+
+    def to(self, device: torch.device | str, non_blocking: bool = False) -> Self:
+        moved = {name: tensor.to(device, non_blocking=non_blocking) for name, tensor in self.tensors().items()}
+        return replace(self, **moved, sites=None)
+
+    def pin_memory(self) -> Self:
+        return replace(self, **{name: tensor.pin_memory() for name, tensor in self.tensors().items()})

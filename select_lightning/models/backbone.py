@@ -5,12 +5,12 @@ from abc import ABC, abstractmethod
 from torch import nn
 
 from select_lightning.core.errors import require
+from select_lightning.core.sites import LEVELS
 from select_lightning.models.layers import ConvNorm, Stage
 from select_lightning.sparse.grid import Features, Grid, Kernel
 
 ENCODER_CHANNELS = (32, 32, 64, 128, 256)
 DECODER_CHANNELS = (256, 128, 96, 96)
-LEVELS = len(ENCODER_CHANNELS)
 
 
 class Backbone(nn.Module, ABC):

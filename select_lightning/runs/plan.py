@@ -5,6 +5,7 @@ import math
 from lightning.pytorch import Trainer
 
 from select_lightning.active import ActiveQueryCallback
+from select_lightning.sparse.choice import obstacle, resolve_engine
 from select_lightning.training import ActiveDataModule, SegmentationModule
 
 TYPICAL_POINTS_PER_VOXEL = 5  # of a random 0.25 m voxel on SemanticKITTI; strategies tend to pick fuller ones
@@ -23,12 +24,19 @@ def plan(
         f"{len(data.val_scans):,} to validate on",
         "Network": f"{type(backbone).__name__} at width {backbone.width:g} ({weights:,} parameters) "
         f"on a {data.voxel_size} m grid",
-        "Engine": f"{module.engine_in_use} on {trainer.strategy.root_device}, precision {trainer.precision}",
+        "Engine": _engine(trainer, module),
         "Schedule": f"{length}, {data.batch_size} scans a batch; weights carry over between rounds",
         "Round 0": f"{type(query.first_round).__name__}, {voxels}",
         "Queries": _queries(trainer, query, voxels),
         "Budget": _budget(trainer, data, query),
     }
+
+
+def _engine(trainer: Trainer, module: SegmentationModule) -> str:
+    device = trainer.strategy.root_device
+    text = f"{resolve_engine(module.engine, device)} on {device}, precision {trainer.precision}"
+    reason = module.engine == "auto" and device.type == "cuda" and obstacle("triton", device)
+    return f"{text}; not triton, because {reason}" if reason else text
 
 
 def _queries(trainer: Trainer, query: ActiveQueryCallback, voxels: str) -> str:

@@ -5,7 +5,7 @@ from enum import Enum
 from typing import Protocol, TypeAlias
 
 import torch
-from jaxtyping import Float, Int
+from jaxtyping import Float
 from torch import Tensor, nn
 
 Features: TypeAlias = Float[Tensor, "sites channels"]
@@ -22,6 +22,11 @@ class Kernel(Enum):
     @property
     def offsets(self) -> int:
         return {Kernel.POINT: 1, Kernel.CUBE: 27}.get(self, 8)
+
+    @property
+    def reverse(self) -> "Kernel":
+        """The shape that carries a gradient back."""
+        return {Kernel.DOWN: Kernel.UP, Kernel.UP: Kernel.DOWN}.get(self, self)
 
     @property
     def level_step(self) -> int:
@@ -53,18 +58,7 @@ def compute_dtype(x: Tensor) -> torch.dtype:
 
 
 class Grid(ABC):
-    """The occupied sites of one batch at strides 1, 2, 4, ... (levels 0, 1, 2, ...), and the operations on them.
-
-    An engine is a subclass. It chooses the order of the sites; `site_of_point` is the only way back to points.
-    """
-
-    site_of_point: Int[Tensor, " points"]
-    first_point: Int[Tensor, " sites"]
-    """The lowest-numbered point of each level-0 site, which gives the site its input."""
-
-    @abstractmethod
-    def __init__(self, point_keys: Int[Tensor, " points"], levels: int) -> None:
-        """Build the sites from each point's key, as `core.keys.pack` makes them."""
+    """The operations on one batch's `Sites`. Each engine has a subclass, and orders the rows of a level as it likes."""
 
     @abstractmethod
     def apply(self, layer: Layer, x: Features, level: int, residual: Features | None = None) -> Features:

@@ -5,20 +5,13 @@ from functools import cached_property
 from typing import Protocol
 
 import torch
-from jaxtyping import Float, Int
+from jaxtyping import Float
 from torch import Tensor
 
 from select_lightning.core.scan import Batch, Pick
 from select_lightning.core.seeds import generator_for
+from select_lightning.core.sites import Encoding
 from select_lightning.core.voxels import Voxels
-
-
-@dataclass(frozen=True)
-class Encoding:
-    """The features that enter the classifier. Points that share a site of the network's grid share a row."""
-
-    features: Float[Tensor, "sites channels"]
-    site_of_point: Int[Tensor, " points"]
 
 
 class Model(Protocol):

@@ -46,7 +46,9 @@ def moved(batch: Batch) -> Float[Tensor, "points 3"]:
     """The batch's coordinates after its motion."""
     if batch.motion is None:
         return batch.xyz
-    # Half precision would move far points by more than a grid cell.
-    with torch.autocast(batch.xyz.device.type, enabled=False):
-        scans = zip(batch.xyz.split(list(batch.sizes)), batch.motion, strict=True)
-        return torch.cat([torch.addmm(motion[:, 3], xyz, motion[:, :3].T) for xyz, motion in scans])
+    parts = []
+    for xyz, motion in zip(batch.xyz.split(list(batch.sizes)), batch.motion, strict=True):
+        # Not a matrix product: autocast and TF32 would move far points by more than a grid cell.
+        (x, y, z), (along_x, along_y, along_z, shift) = xyz.T, motion.T[:, :, None]
+        parts.append(shift.addcmul(along_x, x).addcmul_(along_y, y).addcmul_(along_z, z))
+    return torch.cat(parts, dim=1).T

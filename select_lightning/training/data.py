@@ -18,6 +18,7 @@ from select_lightning.core.seeds import generator_for, shuffled
 from select_lightning.datasets import Dataset, SemanticPOSS
 from select_lightning.datasets.simulator import simulate
 from select_lightning.labels import LabelTable
+from select_lightning.training import staging
 from select_lightning.training.augmentation import Augmentation
 from select_lightning.training.loader import BatchReader, ScanLoader
 from select_lightning.training.survey import Survey
@@ -114,6 +115,9 @@ class ActiveDataModule(LightningDataModule):
     def pool_dataloader(self, scans: list[str]) -> ScanLoader:
         """Un-augmented training scans in the given order, with the labels bought so far."""
         return self._loader(lambda: scans, self._with_bought_labels)
+
+    def transfer_batch_to_device(self, batch: Batch, device: torch.device, dataloader_idx: int) -> Batch:
+        return staging.stage(batch, device)
 
     def read(self, scan: str) -> Batch:
         """One un-augmented scan, with the labels that its split may show."""

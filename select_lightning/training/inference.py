@@ -9,7 +9,7 @@ from jaxtyping import Float, Int
 from torch import Tensor
 
 from select_lightning.core.scan import Batch
-from select_lightning.strategies.view import Encoding
+from select_lightning.core.sites import Encoding
 from select_lightning.training.module import SegmentationModule
 
 

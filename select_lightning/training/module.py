@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, get_args
 
 import torch
 from jaxtyping import Float, Int
@@ -11,16 +11,13 @@ from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor, nn
 from torchmetrics.classification import MulticlassConfusionMatrix
 
-from select_lightning.core import keys
 from select_lightning.core.errors import InputError, require
 from select_lightning.core.scan import IGNORE, Batch
 from select_lightning.core.seeds import seed_for
+from select_lightning.core.sites import Encoding
 from select_lightning.models import SPVCNN, Backbone
-from select_lightning.models.backbone import LEVELS
-from select_lightning.sparse import ENGINES, EngineName, resolve_engine
-from select_lightning.strategies.view import Encoding
-from select_lightning.training import checkpoints
-from select_lightning.training.augmentation import moved
+from select_lightning.sparse import Engine, EngineName, create_engine, resolve_engine
+from select_lightning.training import checkpoints, staging
 from select_lightning.training.data import ActiveDataModule, data_of
 from select_lightning.training.losses import segmentation_loss
 from select_lightning.training.scores import Scores
@@ -55,7 +52,7 @@ class SegmentationModule(LightningModule):
         Args:
             classes: The class names, as `ActiveDataModule.classes` gives them.
             backbone: SPVCNN or MinkNet.
-            engine: What computes the sparse convolutions.
+            engine: What computes the sparse convolutions. `auto` is triton where that can run, and otherwise torch.
             lr: SGD's peak learning rate.
             lr_per_sample: Multiply `lr` by the scans in a step.
             momentum: SGD's momentum.
@@ -64,7 +61,7 @@ class SegmentationModule(LightningModule):
             clip_norm: The largest gradient norm, or 0 for no limit. The Trainer's own setting comes first.
         """
         super().__init__()
-        require(engine == "auto" or engine in ENGINES, "model.engine", engine, f"auto or one of {list(ENGINES)}")
+        require(engine in get_args(EngineName), "model.engine", engine, f"one of {get_args(EngineName)}")
         require(0 < lr < math.inf, "model.lr", lr, "above 0")
         require(0 <= momentum < 1, "model.momentum", momentum, "at least 0 and below 1")
         require(weight_decay >= 0, "model.weight_decay", weight_decay, "0 or more")
@@ -78,10 +75,11 @@ class SegmentationModule(LightningModule):
         self.scores: Scores | None = None
         """The result of the latest validation."""
         self._epoch_losses: list[Tensor] = []
+        self._engines: dict[str, Engine] = {}
 
     @property
     def engine_in_use(self) -> str:
-        return resolve_engine(self.engine)
+        return resolve_engine(self.engine, self.device)
 
     @property
     def epoch_loss(self) -> float | None:
@@ -89,10 +87,10 @@ class SegmentationModule(LightningModule):
         return float(torch.stack(self._epoch_losses).mean()) if self._epoch_losses else None
 
     def encode(self, batch: Batch) -> Encoding:
-        xyz = moved(batch)
-        grid = ENGINES[self.engine_in_use](keys.pack((xyz / batch.voxel_size).round().long(), batch.sizes), LEVELS)
-        inputs = torch.cat([xyz[grid.first_point], batch.attributes[grid.first_point]], dim=1)
-        return Encoding(self.backbone(inputs, grid), grid.site_of_point)
+        name = self.engine_in_use
+        if name not in self._engines:
+            self._engines[name] = create_engine(name)
+        return self._engines[name].encode(self.backbone, staging.sites_of(batch))
 
     def forward(self, batch: Batch) -> Int[Tensor, " points"]:
         """The predicted class of every point."""
@@ -111,6 +109,10 @@ class SegmentationModule(LightningModule):
         require(device in ("cpu", "cuda"), "trainer.accelerator", device, "cpu or cuda")
         require(trainer.precision in PRECISIONS, "trainer.precision", trainer.precision, f"one of {PRECISIONS}")
         require(trainer.world_size == 1, "trainer.devices", trainer.world_size, "1: a run uses one device")
+        resolve_engine(self.engine, trainer.strategy.root_device)
+
+    def teardown(self, stage: str) -> None:
+        self._engines.clear()  # CUDA graphs hold memory, and cannot be copied or pickled
 
     def on_train_epoch_start(self) -> None:
         # Checkpoints hold no random state, so dropout's stream is named after the epoch.

@@ -1,0 +1,1 @@
+"""The `torch` engine: plain PyTorch on any device, and the reference for the others."""

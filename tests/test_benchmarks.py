@@ -1,0 +1,26 @@
+"""The benchmark still runs, and compares like with like. No time is asserted."""
+
+import loop
+import steps
+import torch
+from peers import PeerNet
+from run import link_scans
+from workload import Workload
+
+from select_lightning import SegmentationModule
+from select_lightning.models import MinkNet
+
+
+def test_a_peers_network_has_minknets_parameter_count():
+    class Peer:
+        def conv(self, kernel, inputs, outputs, level):
+            return torch.nn.Linear(kernel.offsets * inputs, outputs, bias=False)
+
+    models = PeerNet(Peer(), 3, width=1), SegmentationModule(list("abc"), MinkNet())
+    assert len({sum(weight.numel() for weight in model.parameters()) for model in models}) == 1
+
+
+def test_every_measurement_runs(root, tmp_path):
+    workload = Workload(link_scans(root, tmp_path, 3), True, torch.device("cpu"), 0.05, 2.0, batch_size=2)
+    figures = [steps.measure("select-lightning SPVCNN", training, workload, 1) for training in (True, False)]
+    assert all(value > 0 for pair in [*figures, loop.measure(workload)] for value in pair)
