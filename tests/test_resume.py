@@ -66,6 +66,14 @@ def test_a_time_limit_in_the_middle_of_an_epoch_loses_only_that_epoch(root, fini
     assert_same_run(tmp_path, finished)
 
 
+def test_going_back_to_an_earlier_checkpoint_keeps_the_later_one(root, own_run, finished, tmp_path):
+    assert killed(root, tmp_path / "earlier", STEP, 5) == -9
+    assert fit(root, own_run, "--ckpt_path", tmp_path / "earlier" / "checkpoints" / "last.ckpt") == 0
+    assert_same_run(own_run, finished)
+    kept, original = own_run / "checkpoints" / "replaced-1.ckpt", finished / "checkpoints" / "last.ckpt"
+    assert kept.read_bytes() == original.read_bytes()
+
+
 def test_a_fresh_start_in_a_used_folder_is_refused(root, own_run, capsys):
     before = snapshot(own_run)
     assert "--ckpt_path last" in error_of(fit(root, own_run), capsys)

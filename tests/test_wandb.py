@@ -3,6 +3,7 @@ import struct
 
 import pytest
 from helpers import error_of, fit, rows
+from wandb.env import error_reporting_enabled
 from wandb.proto.wandb_internal_pb2 import Record
 
 from select_lightning.training import module
@@ -74,6 +75,16 @@ def test_each_round_logs_its_time_classes_and_a_3d_view(run):
     views = [json.loads(path.read_text()) for path in folder.glob("wandb/offline-*/files/media/object3D/*")]
     assert sorted(len(view["boxes"]) for view in views) == [6, 9, 9]  # after each query, and at the end
     assert all(len(view["points"][0]) == 6 for view in views)
+
+
+def test_an_offline_run_switches_telemetry_off_before_wandb_starts(root, tmp_path, monkeypatch):
+    def init(**settings):
+        raise SystemExit(f"telemetry: {error_reporting_enabled()}")
+
+    monkeypatch.setenv("WANDB_ERROR_REPORTING", "true")
+    monkeypatch.setattr("wandb.init", init)
+    with pytest.raises(SystemExit, match="telemetry: False"):
+        fit(root, tmp_path, "--wandb.mode=offline")
 
 
 def test_online_without_a_key_is_refused_before_training(root, tmp_path, capsys, monkeypatch):

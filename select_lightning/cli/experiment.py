@@ -14,7 +14,7 @@ from lightning.pytorch.cli import ArgsType, LightningArgumentParser, LightningCL
 
 from select_lightning.active import ActiveQueryCallback
 from select_lightning.cli.parser import CHOICES, explain, parse
-from select_lightning.core.errors import InputError
+from select_lightning.core.errors import InputError, require
 from select_lightning.runs.terminal import Terminal
 from select_lightning.runs.wandb_mirror import WandbSettings
 from select_lightning.sparse.choice import AMPERE
@@ -68,6 +68,8 @@ class Experiment(LightningCLI):
     def parse_arguments(self, parser: LightningArgumentParser, args: ArgsType) -> None:
         assert isinstance(args, list)
         self.config = parse(parser, args, self._base)
+        seed = self.config.seed_everything
+        require(0 <= seed < 2**32, "seed_everything", seed, "from 0 to 4,294,967,295")
 
     def instantiate_classes(self) -> None:
         try:

@@ -36,6 +36,8 @@ def run(arguments: list[str]) -> None:
         terminal.show_plan({**plan(trainer, model, data, query), "Folder": str(folder.path)})
         if asked:
             terminal.say(opening)
+        if start and (replaced := folder.adopt(start)):
+            terminal.say(f"The folder's own checkpoint is kept as {replaced}.")
         failed = True
         try:
             trainer.fit(model, datamodule=data, ckpt_path=start)

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from select_lightning.cli.experiment import Experiment
-from select_lightning.cli.parser import CHOICES
 from select_lightning.core.errors import InputError, require
 from select_lightning.runs.folder import stored_config
 from select_lightning.runs.settings import flattened
@@ -28,9 +27,13 @@ def run(arguments: list[str]) -> None:
     path = known.ckpt_path.expanduser()
     checkpoint = checkpoints.read(path)
     config = stored_config(checkpoint, path)
-    base = {section: _trusted(config[section], section) for section in ("data", "model")}
+    base = {section: _portable(config[section]) for section in ("data", "model")}
 
     experiment = Experiment("validate", overrides, base)
+    used = dict(flattened(experiment.resolved_config()))
+    for key, name in flattened(config):
+        if key in _SHAPING_KEYS and "." in name and used[key] != name:
+            raise InputError(f"{path} was trained with the class {name}. To import it, pass --{key} {name}")
     model, data = experiment.model, experiment.datamodule
     require(len(data.val_split) > 0, "data.val_split", data.val_split, "a list of the sequences to score")
     try:
@@ -43,10 +46,14 @@ def run(arguments: list[str]) -> None:
     experiment.terminal.show_scores(model.scores)
 
 
-def _trusted(section: dict[str, Any], name: str) -> dict[str, Any]:
-    """A checkpoint may come from anyone, so it cannot name a module to import. Users name their own class again."""
-    return {key: value for key, value in section.items() if f"{name}.{key}" not in CHOICES or _is_ours(value)}
+def _portable(section: dict[str, Any]) -> dict[str, Any]:
+    """Without the other machine's engine. A checkpoint may come from anyone, so it names no module to import either."""
+    return {key: value for key, value in section.items() if key != "engine" and _imports_nothing(key, value)}
 
 
-def _is_ours(choice: Any) -> bool:
-    return isinstance(choice, dict) and re.fullmatch(r"select_lightning\.[a-z]+\.\w+", choice["class_path"]) is not None
+def _imports_nothing(key: str, value: Any) -> bool:
+    if key == "class_path":
+        return re.fullmatch(r"select_lightning\.(datasets|models)\.\w+", str(value)) is not None
+    if isinstance(value, dict):
+        return all(_imports_nothing(*item) for item in value.items())
+    return key == "root" or not isinstance(value, str)  # the parser would follow a string as a class or a file

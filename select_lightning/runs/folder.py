@@ -1,8 +1,11 @@
 """The run folder: who may start or resume in it, and where its files are."""
 
+import filecmp
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +13,7 @@ import yaml
 from filelock import FileLock, Timeout
 
 from select_lightning.core.errors import InputError
-from select_lightning.core.files import replace_text
+from select_lightning.core.files import replace_text, replacing
 from select_lightning.runs.settings import require_same_experiment
 from select_lightning.training import checkpoints
 
@@ -88,6 +91,18 @@ class RunFolder:
             raise InputError(f"Another fit is running in {self.path}. Stop it, or choose another --run_dir.") from None
         with held:
             yield
+
+    def adopt(self, checkpoint: Path) -> Path | None:
+        """Make a file the folder's checkpoint. Returns where the one before it went: it may hold more labels."""
+        replaced = None
+        if self.checkpoint.exists():
+            if filecmp.cmp(checkpoint, self.checkpoint, shallow=False):
+                return None
+            names = (self.checkpoint.with_name(f"replaced-{number}.ckpt") for number in count(1))
+            replaced = self.checkpoint.rename(next(name for name in names if not name.exists()))
+        with checkpoint.open("rb") as source, replacing(self.checkpoint) as target:
+            shutil.copyfileobj(source, target)
+        return replaced
 
     def write_config(self, config: dict[str, Any]) -> None:
         replace_text(self.config, yaml.safe_dump(config, sort_keys=False))

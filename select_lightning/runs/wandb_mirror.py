@@ -1,5 +1,6 @@
 """Mirrors the run folder in Weights & Biases."""
 
+import os
 import secrets
 from dataclasses import dataclass
 from itertools import product
@@ -94,6 +95,8 @@ class WandbMirror(Callback):
             replace_text(self.folder.wandb_id, secrets.token_hex(6))
         settings, data = self.settings, data_of(trainer)
         strategy, backbone = type(self.query.strategy).__name__, type(module_of(trainer).backbone).__name__
+        if settings.mode != "online":  # even offline, W&B's service would send telemetry
+            os.environ["WANDB_ERROR_REPORTING"] = "false"
         try:
             self._run = wandb.init(
                 id=self.folder.wandb_id.read_text().strip(),

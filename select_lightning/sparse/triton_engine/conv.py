@@ -136,7 +136,7 @@ def convolve(
     `backward` carries a gradient the other way, through the transposed weights.
     """
     level, inputs, outputs = table.outputs, x.shape[1], weight.shape[1 if backward else 2]
-    y, tile = x.new_empty(level.capacity, outputs), conv_tile(inputs, outputs, x.dtype)
+    y, tile = x.new_empty(level.capacity, outputs), conv_tile(inputs, outputs, x.dtype, residual is not None)
     epilogue: tuple[object, ...] = (*[None] * 6, 0.0, False)
     if finish is not None:
         norm = finish.norm

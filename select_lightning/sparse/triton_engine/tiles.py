@@ -13,16 +13,18 @@ def whole_tiles(rows: int) -> int:
     return max(-(-rows // TILE_ROWS), 1) * TILE_ROWS
 
 
-def conv_tile(inputs: int, outputs: int, dtype: torch.dtype) -> dict[str, Any]:
+def conv_tile(inputs: int, outputs: int, dtype: torch.dtype, adds_residual: bool) -> dict[str, Any]:
     half = dtype.itemsize == 2
     # 96 columns run as 64 + 32 from one gather, where a tile of 128 would waste a quarter.
     split = half and outputs % 96 == 0 and outputs % 128 != 0
+    columns = 64 if split else _span(outputs, 128 if half else 64)
     return {
         "BM": TILE_ROWS,
         "BK": 64 if half and inputs % 64 == 0 else _span(inputs, 32 if half else 16),
-        "BN": 64 if split else _span(outputs, 128 if half else 64),
+        "BN": columns,
         "BN2": 32 if split else 0,
         **_pipeline(dtype),
+        "num_warps": 8 if adds_residual and columns == 128 else 4,  # four warps would run out of registers
     }
 
 
@@ -34,6 +36,7 @@ def weight_gradient_tile(inputs: int, outputs: int, offsets: int, dtype: torch.d
         "BP": pairs,
         "CHUNK": 4096 if offsets > 8 else 1024,
         **_pipeline(dtype),
+        "num_warps": 4,
     }
 
 
@@ -50,4 +53,4 @@ def _span(channels: int, widest: int) -> int:
 def _pipeline(dtype: torch.dtype) -> dict[str, Any]:
     exact = dtype == torch.float32 and torch.get_float32_matmul_precision() == "highest"
     # Loads go through two levels of index, so the stages buffer far fewer tiles than their number.
-    return {"PRECISION": "ieee" if exact else "tf32", "num_warps": 4, "num_stages": 7 if dtype.itemsize == 2 else 3}
+    return {"PRECISION": "ieee" if exact else "tf32", "num_stages": 7 if dtype.itemsize == 2 else 3}

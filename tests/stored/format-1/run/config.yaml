@@ -25,7 +25,7 @@ model:
       dropout: 0.0
       in_channels: 4
   engine: auto
-  lr: 0.01
+  lr: 0.05
   lr_per_sample: false
   momentum: 0.9
   weight_decay: 0.0001
@@ -43,8 +43,8 @@ query:
   voxel_size: 0.25
   first_round:
     class_path: select_lightning.strategies.Random
-  per_scan: 4
-  every_n_epochs: 1
+  per_scan: 8
+  every_n_epochs: 14
   rounds: 3
   budget: 6000
   round_budget: null
@@ -64,7 +64,7 @@ trainer:
   logger: false
   callbacks: null
   fast_dev_run: false
-  max_epochs: 4
+  max_epochs: 43
   min_epochs: null
   max_steps: -1
   min_steps: null
