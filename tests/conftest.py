@@ -1,5 +1,6 @@
 import os
 import shutil
+import sys
 
 import pytest
 import torch
@@ -14,6 +15,7 @@ settings.load_profile("quick")
 # Test processes run side by side, and exact comparisons need one thread count everywhere.
 os.environ["OMP_NUM_THREADS"] = "1"
 torch.set_num_threads(1)
+os.environ["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"
 

@@ -75,7 +75,7 @@ def test_an_error_in_a_worker_stays_short(own_root):
         ("--query.strategy.dropout_in=backbone --model.backbone.dropout=0", "model.backbone.dropout is 0"),
         ("--trainer.precision=bf16-true", "trainer.precision"),
         ("--seed_everything=-1", "seed_everything is -1"),
-        ("--trainer.devices=2", "trainer.devices is 2"),
+        ("--trainer.devices=2 --trainer.strategy=ddp_spawn", "plain ddp"),
         ("--trainer.max_epochs=0", "trainer.max_epochs"),
         ("--trainer.accelerator=abacus", "abacus"),
         ("--config=pos.yaml", "neither a file nor a preset"),

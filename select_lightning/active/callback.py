@@ -126,6 +126,7 @@ class ActiveQueryCallback(Callback):
 
     def _buy(self, trainer: Trainer, strategy: QueryStrategy, allowance: float, epochs_done: int) -> None:
         data, number, started = data_of(trainer), len(self.history), time.perf_counter()
+        data.ranks.agree_on_statistics(module_of(trainer))
         with (
             predicting(module_of(trainer)) as predictor,
             self.progress(f"Round {number}: {type(strategy).__name__}", len(data.train_scans)) as advance,

@@ -114,6 +114,8 @@ class Experiment(LightningCLI):
         except (MisconfigurationException, ValueError) as error:
             raise InputError(f"The trainer settings are not usable: {error}") from None
         self.model.require_supported(trainer, self.datamodule)
+        if not trainer.is_global_zero:
+            self.terminal.mute()
         return trainer
 
 

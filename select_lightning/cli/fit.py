@@ -23,13 +23,15 @@ def run(arguments: list[str]) -> None:
     folder, asked = RunFolder(experiment.config.run_dir.expanduser()), experiment.config.ckpt_path
     config = experiment.resolved_config()
     recorder, mirror = Recorder(folder, config, query), WandbMirror(experiment.wandb, folder, config, query)
-    mirrors = [] if experiment.wandb.mode == "disabled" else [mirror]
-    trainer = experiment.build_trainer([query, Narrator(terminal, query), *mirrors, recorder])
+    trainer = experiment.build_trainer([query, Narrator(terminal, query), mirror, recorder])
     _require_an_end(trainer)
+    if not trainer.is_global_zero:  # the first rank checks and keeps the folder
+        trainer.fit(model, datamodule=data, ckpt_path=folder.locate(asked))
+        return
 
     # Nothing is written until every check has passed, so a mended command can simply be run again.
     start = folder.starting_point(config, asked)
-    opening = _check(experiment, config, start)
+    opening = _check(experiment, trainer, config, start)
     with folder.claim():
         start = folder.starting_point(config, asked)  # another command may have come between
         folder.write_config(config)
@@ -55,12 +57,13 @@ def _require_an_end(trainer: Trainer) -> None:
     require(batches > 0, "trainer.limit_train_batches", batches, "above 0")
 
 
-def _check(experiment: Experiment, config: dict[str, Any], start: Path | None) -> str:
+def _check(experiment: Experiment, trainer: Trainer, config: dict[str, Any], start: Path | None) -> str:
     """Refuse what cannot run, the quickest checks first. Returns what to say about a resume."""
     data = experiment.datamodule
     checkpoint = checkpoints.read(start) if start else None
     if start and checkpoint:
         require_same_experiment(stored_config(checkpoint, start), config, f"checkpoint {start}")
+        checkpoints.require_same_devices(checkpoint, trainer.world_size)
     experiment.wandb.require_login()
     data.prepare_data()
     data.setup("fit")

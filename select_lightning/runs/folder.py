@@ -54,6 +54,11 @@ class RunFolder:
     def used(self) -> bool:
         return any(path.exists() for path in (self.config, self.checkpoint, self.picks, self.rounds, self.summary))
 
+    def locate(self, ckpt_path: str | None) -> Path | None:
+        if ckpt_path == "last":
+            return self.checkpoint if self.checkpoint.exists() else None
+        return None if ckpt_path is None else Path(ckpt_path).expanduser()
+
     def starting_point(self, config: dict[str, Any], ckpt_path: str | None) -> Path | None:
         """The checkpoint to go on from, or None for epoch 0. Refuses a start that would spoil what is here."""
         if ckpt_path is None:
@@ -65,10 +70,8 @@ class RunFolder:
             return None
         if self.config.exists():
             require_same_experiment(self._stored_config(), config, f"the run in {self.path}")
-        if ckpt_path != "last":
-            return Path(ckpt_path).expanduser()
-        if self.checkpoint.exists():
-            return self.checkpoint
+        if start := self.locate(ckpt_path):
+            return start
         if not self.config.exists():
             raise InputError(
                 f"run_dir '{self.path}' holds no run to resume. Check --run_dir, or leave out --ckpt_path to start one."

@@ -35,6 +35,8 @@ def plan(
 def _engine(trainer: Trainer, module: SegmentationModule) -> str:
     device = trainer.strategy.root_device
     text = f"{resolve_engine(module.engine, device)} on {device}, precision {trainer.precision}"
+    if trainer.world_size > 1:
+        text += f", in {trainer.world_size} processes with a batch each"
     reason = module.engine == "auto" and device.type == "cuda" and obstacle("triton", device)
     return f"{text}; not triton, because {reason}" if reason else text
 

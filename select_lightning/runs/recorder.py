@@ -74,6 +74,8 @@ class Recorder(Checkpoint):
         self._since = now
 
     def _write_tables(self, trainer: Trainer) -> None:
+        if not trainer.is_global_zero:
+            return
         data, history = data_of(trainer), self.query.history
         if self._rounds_in_picks != len(history):
             replace_text(self.folder.picks, picks_csv(data.labels, data.classes))
@@ -101,6 +103,7 @@ class Recorder(Checkpoint):
             "timings": {**self.seconds, "rounds": [entry.seconds for entry in history]},
             "engine": module_of(trainer).engine_in_use,
             "device": trainer.strategy.root_device.type,
+            "devices": trainer.world_size,
             "precision": trainer.precision,
             "versions": {"python": platform.python_version(), **{name: version(name) for name in packages}},
         }

@@ -27,6 +27,9 @@ class Terminal:
             *columns, TimeRemainingColumn(), console=self._console, transient=True, refresh_per_second=4
         )
 
+    def mute(self) -> None:
+        self._console.quiet, self.has_bars = True, False
+
     def say(self, text: str) -> None:
         self._console.print(text, soft_wrap=True)
 

@@ -60,6 +60,8 @@ class WandbMirror(Callback):
         self._validated = False
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if self.settings.mode == "disabled" or not trainer.is_global_zero:
+            return
         self._start(trainer)
         self._rounds_seen = len(self.query.history)
         if trainer.current_epoch == 0:
@@ -67,7 +69,7 @@ class WandbMirror(Callback):
 
     def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, outputs: Any, *args: Any) -> None:
         interval = self.config["trainer"]["log_every_n_steps"]
-        if interval and trainer.global_step % interval == 0:
+        if self._run and interval and trainer.global_step % interval == 0:
             lr = trainer.optimizers[0].param_groups[0]["lr"]
             self._log({"steps": trainer.global_step, "step/loss": float(outputs["loss"]), "step/lr": lr})
 
@@ -75,6 +77,8 @@ class WandbMirror(Callback):
         self._validated = not trainer.sanity_checking
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if not self._run:
+            return
         module, history = module_of(trainer), self.query.history
         scores = module.scores.metrics("val") if module.scores and self._validated else {}
         self._validated = False

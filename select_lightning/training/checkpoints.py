@@ -7,15 +7,20 @@ from typing import Any
 import torch
 from lightning.pytorch.plugins import TorchCheckpointIO
 
-from select_lightning.core.errors import InputError
+from select_lightning.core.errors import InputError, require
 from select_lightning.core.files import replacing
 
 FORMAT_VERSION = 1
 SECTION = "select_lightning"
 
 
-def stamp(checkpoint: dict[str, Any]) -> None:
-    checkpoint.setdefault(SECTION, {})["format_version"] = FORMAT_VERSION
+def stamp(checkpoint: dict[str, Any], devices: int) -> None:
+    checkpoint.setdefault(SECTION, {}).update(format_version=FORMAT_VERSION, devices=devices)
+
+
+def require_same_devices(checkpoint: dict[str, Any], devices: int) -> None:
+    saved = checkpoint[SECTION]["devices"]
+    require(devices == saved, "trainer.devices", devices, f"{saved} in all to resume: the schedule counts steps")
 
 
 def require_known_format(checkpoint: object, name: str) -> None:

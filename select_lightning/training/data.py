@@ -21,6 +21,7 @@ from select_lightning.labels import LabelTable
 from select_lightning.training import staging
 from select_lightning.training.augmentation import Augmentation
 from select_lightning.training.loader import BatchReader, ScanLoader
+from select_lightning.training.ranks import Ranks
 from select_lightning.training.survey import Survey
 
 SIMULATED_ROOT = Path("data", "simulated")
@@ -74,6 +75,10 @@ class ActiveDataModule(LightningDataModule):
         return self.dataset.classes
 
     @property
+    def ranks(self) -> Ranks:
+        return Ranks.of(self.trainer)
+
+    @property
     def train_points(self) -> int:
         return self._surveys["training"].points
 
@@ -107,10 +112,20 @@ class ActiveDataModule(LightningDataModule):
             survey.require_fits(edge, key)
 
     def train_dataloader(self) -> ScanLoader:
-        return self._loader(lambda: shuffled(self.train_scans, self.seed, "order", self._epoch), self._for_training)
+        def order() -> list[str]:
+            return self.ranks.equal_share(shuffled(self.train_scans, self.seed, "order", self._epoch))
+
+        return self._loader(order, self._for_training)
 
     def val_dataloader(self) -> ScanLoader | list[ScanLoader]:
-        return self._loader(lambda: self.val_scans, lambda batch: batch, with_truth=True) if self.val_scans else []
+        if not self.val_scans:
+            return []
+        if own := self.ranks.share(self.val_scans):
+            return self._loader(lambda: own, lambda batch: batch, with_truth=True)
+        # A rank without a batch would leave the others waiting, so it gets one that counts for nothing.
+        return self._loader(
+            lambda: self.val_scans[:1], lambda batch: replace(batch, labels=torch.full(batch.sizes, IGNORE))
+        )
 
     def pool_dataloader(self, scans: list[str]) -> ScanLoader:
         """Un-augmented training scans in the given order, with the labels bought so far."""

@@ -1,12 +1,15 @@
 """The network and the paper's training recipe."""
 
 import math
+import os
+import signal
 from collections.abc import Sequence
 from typing import Any, get_args
 
 import torch
 from jaxtyping import Float, Int
 from lightning.pytorch import LightningModule, Trainer
+from lightning.pytorch.strategies import DDPStrategy
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor, nn
 from torchmetrics.classification import MulticlassConfusionMatrix
@@ -108,15 +111,23 @@ class SegmentationModule(LightningModule):
         require(given == inputs, "model.backbone.in_channels", given, f"{inputs} for this data set")
         require(device in ("cpu", "cuda"), "trainer.accelerator", device, "cpu or cuda")
         require(trainer.precision in PRECISIONS, "trainer.precision", trainer.precision, f"one of {PRECISIONS}")
-        require(trainer.world_size == 1, "trainer.devices", trainer.world_size, "1: a run uses one device")
+        if trainer.world_size > 1:
+            strategy = trainer.strategy
+            # A spawned or forked process would take the labels with it when it ends.
+            plain = type(strategy) is DDPStrategy and strategy._start_method == "popen"
+            require(plain, "trainer.strategy", type(strategy).__name__, "plain ddp on several devices")
         resolve_engine(self.engine, trainer.strategy.root_device)
 
     def teardown(self, stage: str) -> None:
         self._engines.clear()  # CUDA graphs hold memory, and cannot be copied or pickled
 
+    def on_train_start(self) -> None:
+        if self.trainer.world_size > 1:  # Lightning's handler starts a collective that the other ranks may never join
+            signal.signal(signal.SIGTERM, lambda number, frame: os._exit(128 + number))
+
     def on_train_epoch_start(self) -> None:
         # Checkpoints hold no random state, so dropout's stream is named after the epoch.
-        torch.manual_seed(seed_for(data_of(self.trainer).seed, "dropout", self.current_epoch))
+        torch.manual_seed(seed_for(data_of(self.trainer).seed, "dropout", self.current_epoch, self.global_rank))
         self._epoch_losses.clear()
 
     def training_step(self, batch: Batch) -> Float[Tensor, ""]:
@@ -136,7 +147,7 @@ class SegmentationModule(LightningModule):
                 f"The loss became {loss} in epoch {self.current_epoch + 1}. "
                 "Start again with a lower model.lr, or with trainer.precision 32."
             )
-        self.log("train/loss", loss)
+        self.log("train/loss", loss, sync_dist=True)
 
     def validation_step(self, batch: Batch) -> None:
         assert batch.labels is not None
@@ -145,7 +156,7 @@ class SegmentationModule(LightningModule):
     def on_validation_epoch_end(self) -> None:
         self.scores = Scores.of(self.confusion.compute(), data_of(self.trainer).dataset)
         self.confusion.reset()
-        self.log_dict(self.scores.metrics("val"))
+        self.log_dict(self.scores.metrics("val"), sync_dist=True)
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
         trainer, settings = self.trainer, self.hparams
@@ -172,7 +183,9 @@ class SegmentationModule(LightningModule):
         self.clip_gradients(optimizer, limit, gradient_clip_algorithm)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        checkpoints.stamp(checkpoint)
+        checkpoints.stamp(checkpoint, self.trainer.world_size)
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoints.require_known_format(checkpoint, "The checkpoint")
+        if self._trainer and self.trainer.state.fn == "fit":
+            checkpoints.require_same_devices(checkpoint, self.trainer.world_size)
