@@ -32,7 +32,7 @@ def run(arguments: list[str]) -> None:
     experiment = Experiment("validate", overrides, base)
     used = dict(flattened(experiment.resolved_config()))
     for key, name in flattened(config):
-        if key in _SHAPING_KEYS and "." in name and used[key] != name:
+        if key in _SHAPING_KEYS and "." in str(name) and used[key] != name:
             raise InputError(f"{path} was trained with the class {name}. To import it, pass --{key} {name}")
     model, data = experiment.model, experiment.datamodule
     require(len(data.val_split) > 0, "data.val_split", data.val_split, "a list of the sequences to score")
