@@ -1,5 +1,6 @@
 """Truth, prediction and picks, seen from above."""
 
+import math
 from pathlib import Path
 
 import numpy as np
@@ -16,8 +17,10 @@ from select_lightning.training import ActiveDataModule, SegmentationModule
 
 def draw_picture(path: Path, module: SegmentationModule, data: ActiveDataModule, voxel_size: float) -> None:
     colours = class_colours(data.dataset)
-    figure = Figure(figsize=(18 if data.val_scans else 9, 6.9), layout="constrained")
-    panels = figure.subplots(1, 3 if data.val_scans else 1, squeeze=False)[0]
+    panel_count = 3 if data.val_scans else 1
+    legend_rows = math.ceil(len(colours) / (5 * panel_count))
+    figure = Figure(figsize=(18 if data.val_scans else 9, 6.6 + 0.3 * legend_rows), layout="constrained")
+    panels = figure.subplots(1, panel_count, squeeze=False)[0]
     if data.val_scans:
         unseen = Scene.of(data.val_scans[len(data.val_scans) // 2], module, data)
         _draw_cloud(panels[0], f"Truth: validation scan {unseen.scan}", unseen.xyz, colours[unseen.labels])
@@ -31,7 +34,7 @@ def draw_picture(path: Path, module: SegmentationModule, data: ActiveDataModule,
 
     names = [*data.classes, "ignore"]
     keys = [Line2D([], [], marker="o", linestyle="", color=tuple(colour)) for colour in colours]
-    figure.legend(keys, names, loc="outside lower center", ncols=len(panels) * 5, frameon=False)
+    figure.legend(keys, names, loc="outside lower center", ncols=math.ceil(len(names) / legend_rows), frameon=False)
     source = "Simulated scans" if data.reader.simulated else type(data.dataset).__name__
     figure.suptitle(f"{source}, {len(data.labels):,} of {data.train_points:,} training points labelled")
     with replacing(path) as stream:
