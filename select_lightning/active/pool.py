@@ -15,6 +15,7 @@ from select_lightning.core.voxels import Voxels
 from select_lightning.strategies import View
 from select_lightning.training import ActiveDataModule
 from select_lightning.training.inference import Predictor
+from select_lightning.training.loader import in_batches
 
 T = TypeVar("T")
 
@@ -41,7 +42,7 @@ class TrainingPool:
         """Ranks take whole batches in turn and all see every result, so they pick what one process would."""
         data, ranks, seed = self._data, self._data.ranks, seed_for(self._data.seed, "round", self.round_number)
         scans, size = shuffled(data.train_scans, seed), data.batch_size
-        batches = [scans[start : start + size] for start in range(0, len(scans), size)]
+        batches = in_batches(scans, size)
         own = iter(data.pool_dataloader([scan for batch in ranks.share(batches) for scan in batch]))
         for done in range(0, len(scans), size * ranks.count):
             batch = next(own, None)

@@ -85,7 +85,6 @@ class Experiment(LightningCLI):
     def resolved_config(self) -> dict[str, Any]:
         """Every setting as plain values. Given back as --config, it describes the same run."""
         config: dict[str, Any] = yaml.safe_load(self.parser.dump(self.config, skip_unset=False))
-        del config["ckpt_path"]
         data = self.datamodule
         config["data"] |= {"train_split": data.train_split, "val_split": data.val_split}
         return {

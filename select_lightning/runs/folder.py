@@ -99,7 +99,7 @@ class RunFolder:
         """Make a file the folder's checkpoint. Returns where the one before it went: it may hold more labels."""
         replaced = None
         if self.checkpoint.exists():
-            if filecmp.cmp(checkpoint, self.checkpoint, shallow=False):
+            if checkpoint.samefile(self.checkpoint) or filecmp.cmp(checkpoint, self.checkpoint, shallow=False):
                 return None
             names = (self.checkpoint.with_name(f"replaced-{number}.ckpt") for number in count(1))
             replaced = self.checkpoint.rename(next(name for name in names if not name.exists()))

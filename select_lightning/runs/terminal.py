@@ -70,7 +70,6 @@ class Narrator(Callback):
     def __init__(self, terminal: Terminal, query: ActiveQueryCallback | None) -> None:
         self.terminal, self.query = terminal, query
         self._training, self._validation = ExitStack(), ExitStack()
-        self._validated = False
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         assert self.query is not None
@@ -92,14 +91,12 @@ class Narrator(Callback):
 
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._validation.close()
-        self._validated = not trainer.sanity_checking
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         module = module_of(trainer)
         text = f"Epoch {trainer.current_epoch + 1}: loss {module.epoch_loss:.3f}"
-        if module.scores and self._validated:
+        if module.scores:
             text += f", mIoU {module.scores.miou:.1f}"
-        self._validated = False
         self.terminal.bars.update(self._bar, description=text)
         if not self.terminal.has_bars:
             self.terminal.say(text)

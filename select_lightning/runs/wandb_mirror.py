@@ -57,7 +57,6 @@ class WandbMirror(Callback):
     def __init__(self, settings: WandbSettings, folder: RunFolder, config: dict[str, Any], query: ActiveQueryCallback):
         self.settings, self.folder, self.config, self.query = settings, folder, config, query
         self._run: wandb.Run | None = None
-        self._validated = False
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if self.settings.mode == "disabled" or not trainer.is_global_zero:
@@ -73,15 +72,11 @@ class WandbMirror(Callback):
             lr = trainer.optimizers[0].param_groups[0]["lr"]
             self._log({"steps": trainer.global_step, "step/loss": float(outputs["loss"]), "step/lr": lr})
 
-    def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self._validated = not trainer.sanity_checking
-
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if not self._run:
             return
         module, history = module_of(trainer), self.query.history
-        scores = module.scores.metrics("val") if module.scores and self._validated else {}
-        self._validated = False
+        scores = module.scores.metrics("val") if module.scores else {}
         self._log({"epoch": trainer.current_epoch + 1, "train/loss": module.epoch_loss, **scores})
         if len(history) > self._rounds_seen:
             self._rounds_seen = len(history)

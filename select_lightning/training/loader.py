@@ -32,17 +32,20 @@ class BatchReader(Dataset[Batch | Exception]):
             return error
 
 
+def in_batches(scans: list[str], size: int) -> list[list[str]]:
+    return [scans[start : start + size] for start in range(0, len(scans), size)]
+
+
 @dataclass
 class _Batches(Sampler[list[str]]):
     order: Callable[[], list[str]]
     size: int
 
     def __iter__(self) -> Iterator[list[str]]:
-        scans = self.order()
-        return (scans[start : start + self.size] for start in range(0, len(scans), self.size))
+        return iter(in_batches(self.order(), self.size))
 
     def __len__(self) -> int:
-        return -(-len(self.order()) // self.size)
+        return len(in_batches(self.order(), self.size))
 
 
 class ScanLoader:

@@ -76,7 +76,7 @@ class SegmentationModule(LightningModule):
         self.classifier = nn.Linear(self.backbone.out_channels, len(classes))
         self.confusion = MulticlassConfusionMatrix(len(classes), ignore_index=IGNORE, validate_args=False)
         self.scores: Scores | None = None
-        """The result of the latest validation."""
+        """The result of the latest validation; None from the start of a training epoch until it is validated."""
         self._epoch_losses: list[Tensor] = []
         self._engines: dict[str, Engine] = {}
 
@@ -129,6 +129,7 @@ class SegmentationModule(LightningModule):
         # Checkpoints hold no random state, so dropout's stream is named after the epoch.
         torch.manual_seed(seed_for(data_of(self.trainer).seed, "dropout", self.current_epoch, self.global_rank))
         self._epoch_losses.clear()
+        self.scores = None
 
     def training_step(self, batch: Batch) -> Float[Tensor, ""]:
         assert batch.labelled is not None and batch.labels is not None
