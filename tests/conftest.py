@@ -21,9 +21,9 @@ if not torch.cuda.is_available():
 
 
 @pytest.fixture(scope="session", autouse=True)
-def wandb_stays_in_temporary_folders(tmp_path_factory):
-    for name in ("WANDB_CACHE_DIR", "WANDB_CONFIG_DIR", "WANDB_DATA_DIR"):
-        os.environ[name] = str(tmp_path_factory.mktemp("wandb"))
+def caches_stay_in_temporary_folders(tmp_path_factory):
+    for name in ("SELECT_LIGHTNING_CACHE", "WANDB_CACHE_DIR", "WANDB_CONFIG_DIR", "WANDB_DATA_DIR"):
+        os.environ[name] = str(tmp_path_factory.mktemp("cache"))
     os.environ.pop("WANDB_API_KEY", None)
 
 

@@ -1,12 +1,13 @@
 import csv
+import json
 
 import torch
+from plyfile import PlyData
 
 from select_lightning.cli.main import main
 from select_lightning.core.scan import Batch, Scan
 
 SMALL = {
-    "config": "poss.yaml",
     "data.voxel_size": 0.8,
     "data.batch_size": 2,
     "data.num_workers": 0,
@@ -22,13 +23,32 @@ SMALL = {
 }
 
 
-def fit_arguments(root, run_dir, *extra):
-    settings = {**SMALL, "data.root": root, "run_dir": run_dir}
-    return ["fit", *(f"--{key}={value}" for key, value in settings.items()), *map(str, extra)]
+def fit_arguments(root, run_dir, *extra, preset="poss.yaml", command="fit"):
+    settings = {"config": preset, **SMALL, "data.root": root, "run_dir": run_dir}
+    return [command, *(f"--{key}={value}" for key, value in settings.items()), *map(str, extra)]
 
 
-def fit(root, run_dir, *extra):
-    return main(fit_arguments(root, run_dir, *extra))
+def fit(root, run_dir, *extra, **options):
+    return main(fit_arguments(root, run_dir, *extra, **options))
+
+
+def check(root, run_dir, *extra, **options):
+    return fit(root, run_dir, *extra, **options, command="check")
+
+
+def predict(run_dir, source, output, *extra):
+    places = {"ckpt_path": run_dir / "checkpoints" / "last.ckpt", "input": source, "output": output}
+    return main(
+        ["predict", *(f"--{key}={value}" for key, value in places.items()), *extra, "--trainer.accelerator=cpu"]
+    )
+
+
+def vertices(path):
+    return PlyData.read(path, mmap=False)["vertex"].data
+
+
+def summary(run_dir):
+    return json.loads((run_dir / "summary.json").read_text())
 
 
 def rows(path):

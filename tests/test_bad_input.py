@@ -50,9 +50,10 @@ def test_a_stray_point_past_the_limit_is_refused(own_root, tmp_path, capsys):
 def test_an_error_in_a_worker_stays_short(own_root):
     data = ActiveDataModule(own_root, num_workers=2)
     data.setup("fit")
+    loader = data.val_dataloader()
     (path := sequence(own_root, "03") / "velodyne/000000.bin").unlink()
     with pytest.raises(InputError) as caught:
-        list(data.val_dataloader())
+        list(loader)
     assert str(caught.value) == f"{path} is missing. Restore the scan."
 
 

@@ -1,12 +1,10 @@
 import json
 import shutil
-import subprocess
-import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 from helpers import assert_same_run, error_of, fit, fit_arguments, rows, sequence
+from killed_fit import status_of
 
 from select_lightning.runs.folder import RunFolder
 
@@ -15,9 +13,7 @@ LAST = "--ckpt_path=last"
 
 
 def killed(root, run_dir, place, call, *extra, signal="SIGKILL"):
-    command = [sys.executable, Path(__file__).with_name("killed_fit.py"), place, str(call), signal]
-    # No pipe: orphaned workers would hold it open, and the resume must not have to wait for them.
-    return subprocess.run([*command, *fit_arguments(root, run_dir, *extra)], stdout=subprocess.DEVNULL).returncode
+    return status_of(place, call, signal, *fit_arguments(root, run_dir, *extra))
 
 
 def saved_epochs(run_dir):

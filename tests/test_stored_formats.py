@@ -1,18 +1,21 @@
-"""Format 1 as released. A change that fails the layout test needs a new version, and a migration from this one."""
+"""A change that fails the layout test needs a new format version, and a migration from this one."""
 
 import json
 
+import pytest
 import torch
-from helpers import fit, rows, weights
+import yaml
+from helpers import assert_same_run, fit, rows, weights
 
 from select_lightning.cli.main import main
 from select_lightning.runs.settings import flattened
+from select_lightning.training import checkpoints
 
 
-def test_the_layout_of_format_1(finished):
+def test_the_layout_of_format_2(finished):
     checkpoint = torch.load(finished / "checkpoints" / "last.ckpt", weights_only=True)
     ours, data, callbacks = checkpoint["select_lightning"], checkpoint["ActiveDataModule"], checkpoint["callbacks"]
-    assert (ours["format_version"], set(ours)) == (1, {"format_version", "devices", "config"})
+    assert (ours["format_version"], set(ours)) == (2, {"format_version", "devices", "inputs", "config"})
     assert ours["config"]["model"]["backbone"]["class_path"] == "select_lightning.models.SPVCNN"
     assert ours["config"]["data"]["dataset"]["class_path"] == "select_lightning.datasets.SemanticPOSS"
     assert set(data) == {"seed", "surveys", "labels"}
@@ -38,7 +41,30 @@ def test_the_layout_of_format_1(finished):
     assert {name: saved[name].shape for name in shapes} == shapes
 
 
-def test_an_interrupted_run_validates_to_its_score_and_resumes_with_its_labels(root, tmp_path, monkeypatch, capsys):
+FORMAT_1_SETTINGS = {
+    "data": "root dataset voxel_size batch_size num_workers train_split val_split augmentation",
+    "model": "backbone engine lr lr_per_sample momentum weight_decay label_smoothing clip_norm",
+    "query": "strategy voxel_size first_round per_scan every_n_epochs rounds budget round_budget oracle",
+}
+
+
+def as_format_1(run):
+    """Take out all that later formats added."""
+    checkpoint = torch.load(path := run / "checkpoints" / "last.ckpt")
+    config = checkpoint["select_lightning"]["config"]
+    for section, keys in FORMAT_1_SETTINGS.items():
+        config[section] = {key: config[section][key] for key in keys.split()}
+    kept = ["classes", *FORMAT_1_SETTINGS["model"].split()[1:]]
+    checkpoint["hyper_parameters"] = {key: checkpoint["hyper_parameters"][key] for key in kept}
+    checkpoint["select_lightning"] = {"format_version": 1, "devices": 1, "config": config}
+    torch.save(checkpoint, path)
+    (run / "config.yaml").write_text(yaml.safe_dump(config))
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_an_interrupted_run_validates_to_its_score_and_resumes_with_its_labels(
+    root, finished, tmp_path, monkeypatch, capsys, version
+):
     def interrupt(self, trainer, module):
         if trainer.current_epoch == 3:
             raise OSError("interrupted")
@@ -46,6 +72,10 @@ def test_an_interrupted_run_validates_to_its_score_and_resumes_with_its_labels(r
     with monkeypatch.context() as patch:
         patch.setattr("select_lightning.runs.terminal.Narrator.on_train_epoch_start", interrupt)
         assert fit(root, tmp_path) == 2
+    if version == 1:
+        as_format_1(tmp_path)
+    inputs = checkpoints.read(tmp_path / "checkpoints" / "last.ckpt")["select_lightning"]["inputs"]
+    assert inputs == {"x": 1, "y": 1, "z": 1, "intensity": 255}
     picks, summary = rows(tmp_path / "picks.csv"), json.loads((tmp_path / "summary.json").read_text())
     capsys.readouterr()
 
@@ -55,3 +85,4 @@ def test_an_interrupted_run_validates_to_its_score_and_resumes_with_its_labels(r
     assert main(["fit", "--config", str(tmp_path / "config.yaml"), "--ckpt_path", "last"]) == 0
     resumed = rows(tmp_path / "picks.csv")
     assert resumed[: len(picks)] == picks and len(resumed) > len(picks)
+    assert_same_run(tmp_path, finished)

@@ -1,7 +1,7 @@
 """How many points a round may buy, and which picks that pays for."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from select_lightning.core.errors import require
@@ -10,14 +10,22 @@ from select_lightning.core.scan import Pick
 
 @dataclass(frozen=True)
 class Budget:
-    """Caps on the points that queries buy; None lifts one. Round 0 is not charged."""
+    """Caps on the points that queries buy; None lifts one. Round 0 is charged only if asked."""
 
     total: int | None
     per_round: int | None
+    includes_first_round: bool = False
 
     def __post_init__(self) -> None:
         require(self.total is None or self.total >= 0, "query.budget", self.total, "0 or more, or null for no cap")
         require(self.per_round is None or self.per_round >= 1, "query.round_budget", self.per_round, "above 0, or null")
+
+    @property
+    def first_allowance(self) -> float:
+        return self.total if self.includes_first_round and self.total is not None else math.inf
+
+    def spent(self, points_by_round: Sequence[int]) -> int:
+        return sum(points_by_round[0 if self.includes_first_round else 1 :])
 
     def allowance(self, spent: int, rounds_left: int) -> float:
         if self.total is None:

@@ -1,6 +1,5 @@
 """The callback that buys labels between epochs."""
 
-import math
 import time
 from dataclasses import asdict
 from typing import Any, Literal
@@ -33,18 +32,20 @@ class ActiveQueryCallback(Callback):
         budget: int | None = 6000,
         round_budget: int | None = None,
         oracle: Literal["ground_truth"] = "ground_truth",
+        budget_includes_first_round: bool = False,
     ) -> None:
         """
         Args:
             strategy: Select, Random, or the import path of your own class.
             voxel_size: The edge of the unit that is labelled, in metres.
-            first_round: Picks round 0, before there is a model; Random if unset.
+            first_round: Picks round 0; Random if unset. It can use a model only with `model.weights_from`.
             per_scan: The voxels that a round picks in each scan.
             every_n_epochs: The epochs between queries.
             rounds: The queries after round 0.
             budget: The points that all queries together may buy, or null for no cap. Round 0 is not charged.
             round_budget: The points that one query may buy. Unset, the rounds share what is left evenly.
             oracle: Who answers: the data set's label files.
+            budget_includes_first_round: Charge round 0 too, so that runs which start differently end equal.
         """
         require(0 < voxel_size <= 100, "query.voxel_size", voxel_size, "above 0 and at most 100 metres")
         require(per_scan >= 1, "query.per_scan", per_scan, "at least 1")
@@ -52,11 +53,9 @@ class ActiveQueryCallback(Callback):
         require(rounds >= 0, "query.rounds", rounds, "0 or more")
         require(oracle == "ground_truth", "query.oracle", oracle, "ground_truth")
         self.strategy, self.first_round = strategy or Select(), first_round or Random()
-        name = type(self.first_round).__name__
-        require(not self.first_round.needs, "query.first_round", name, "a strategy that needs no model, such as Random")
         self.voxel_size, self.per_scan = voxel_size, per_scan
         self.every_n_epochs, self.rounds = every_n_epochs, rounds
-        self.budget = Budget(budget, round_budget)
+        self.budget = Budget(budget, round_budget, budget_includes_first_round)
         self.history: list[Round] = []
         """The rounds so far, round 0 first."""
         self.progress: Progress = silent
@@ -69,7 +68,10 @@ class ActiveQueryCallback(Callback):
         return range(self.every_n_epochs, end, self.every_n_epochs)
 
     def require_needs(self, module: SegmentationModule, data: ActiveDataModule) -> None:
-        data.require_fits(self.voxel_size, "query.voxel_size")
+        data.surveys["training"].allow_queries(self.voxel_size)
+        can_start = Need.MODEL not in self.first_round.needs or bool(module.hparams["weights_from"])
+        expected = "a strategy that needs no model, such as Random, unless model.weights_from is set"
+        require(can_start, "query.first_round", type(self.first_round).__name__, expected)
         if Need.BACKBONE_DROPOUT in self.strategy.needs and module.backbone.dropout.p == 0:
             raise InputError(
                 "query.strategy asks for dropout in the backbone, but model.backbone.dropout is 0, so every pass "
@@ -82,12 +84,25 @@ class ActiveQueryCallback(Callback):
 
     def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._validation_interval = trainer.check_val_every_n_epoch
-        # Any checkpoint has been loaded by now, so no labels means a fresh start.
-        if not len(data_of(trainer).labels):
-            self.history = []
-            self._buy(trainer, self.first_round, math.inf, epochs_done=0)
-        elif not self.history:
+        data = data_of(trainer)
+        if trainer.ckpt_path is None and trainer.is_global_zero:
+            self.start(module_of(trainer), data)
+        if trainer.ckpt_path is None and trainer.world_size > 1:
+            found = {split: survey.facts for split, survey in data.surveys.items()}, data.labels, self.history
+            facts, data.labels, self.history = data.ranks.gather(found)[0]
+            for split, survey in data.surveys.items():
+                survey.facts = facts[split]
+
+    def start(self, module: SegmentationModule, data: ActiveDataModule) -> None:
+        """Round 0, once. One process does it, in the same read of each scan that checks the files."""
+        if len(data.labels) and not self.history:
             raise InputError("This data module holds another run's labels. Create a new one, or pass ckpt_path.")
+        if not len(data.labels):
+            module.start_from_other_run(data)
+            self.history = []
+            self._buy(module, data, self.first_round, self.budget.first_allowance, epochs_done=0)
+        for survey in data.surveys.values():
+            survey.complete()
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         # A checkpoint that was saved between an epoch and its query still owes that query.
@@ -120,20 +135,28 @@ class ActiveQueryCallback(Callback):
     def _query_if_owed(self, trainer: Trainer, epochs_done: int) -> None:
         pending = self.query_epochs(trainer)[len(self.history) - 1 :]
         if pending and pending[0] <= epochs_done:
-            allowance = self.budget.allowance(sum(entry.points for entry in self.history[1:]), len(pending))
+            allowance = self.budget.allowance(self.budget.spent([entry.points for entry in self.history]), len(pending))
             if allowance:
-                self._buy(trainer, self.strategy, allowance, epochs_done)
+                module, data = module_of(trainer), data_of(trainer)
+                data.ranks.agree_on_statistics(module)
+                self._buy(module, data, self.strategy, allowance, epochs_done)
 
-    def _buy(self, trainer: Trainer, strategy: QueryStrategy, allowance: float, epochs_done: int) -> None:
-        data, number, started = data_of(trainer), len(self.history), time.perf_counter()
-        data.ranks.agree_on_statistics(module_of(trainer))
+    def _buy(
+        self,
+        module: SegmentationModule,
+        data: ActiveDataModule,
+        strategy: QueryStrategy,
+        allowance: float,
+        epochs_done: int,
+    ) -> None:
+        number, started = len(self.history), time.perf_counter()
         with (
-            predicting(module_of(trainer)) as predictor,
+            predicting(module) as predictor,
             self.progress(f"Round {number}: {type(strategy).__name__}", len(data.train_scans)) as advance,
         ):
             pool = TrainingPool(data, predictor, advance, number, self.voxel_size, allowance)
             picks = afford(strategy.select(pool, self.per_scan), allowance)
-        answers = GroundTruthOracle(data.reader).answer(picks)
+        answers = GroundTruthOracle(data.reader, data.num_workers).answer(picks)
         data.labels.add(number, picks, answers)
         seconds = time.perf_counter() - started
         self.history.append(Round(number, epochs_done, len(picks), len(answers), len(data.labels), seconds))

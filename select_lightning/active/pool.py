@@ -15,7 +15,7 @@ from select_lightning.core.voxels import Voxels
 from select_lightning.strategies import View
 from select_lightning.training import ActiveDataModule
 from select_lightning.training.inference import Predictor
-from select_lightning.training.loader import in_batches
+from select_lightning.training.ranks import Ranks
 
 T = TypeVar("T")
 
@@ -40,20 +40,22 @@ class TrainingPool:
 
     def map(self, visit: Callable[[View], T]) -> Iterator[T]:
         """Ranks take whole batches in turn and all see every result, so they pick what one process would."""
-        data, ranks, seed = self._data, self._data.ranks, seed_for(self._data.seed, "round", self.round_number)
-        scans, size = shuffled(data.train_scans, seed), data.batch_size
-        batches = in_batches(scans, size)
-        own = iter(data.pool_dataloader([scan for batch in ranks.share(batches) for scan in batch]))
-        for done in range(0, len(scans), size * ranks.count):
-            batch = next(own, None)
-            for results in ranks.gather(self._visit(batch, visit, seed) if batch else []):
+        data, seed = self._data, seed_for(self._data.seed, "round", self.round_number)
+        scans, is_first = shuffled(data.train_scans, seed), self.round_number == 0
+        ranks = Ranks() if is_first else data.ranks
+        own = data.first_read(scans) if is_first else iter(data.pool_dataloader(scans, ranks))
+        while visited := [found for found in ranks.gather(self._visit(next(own, None), visit, seed)) if found]:
+            for results, scans_done in visited:
                 yield from results
-            self._advance(min(size * ranks.count, len(scans) - done))
+                self._advance(scans_done)
 
-    def _visit(self, batch: Batch, visit: Callable[[View], T], seed: int) -> list[T]:
-        """One result, or none for a batch with nothing left to label."""
+    def _visit(self, batch: Batch | None, visit: Callable[[View], T], seed: int) -> tuple[list[T], int] | None:
+        """One result, or none for a batch with nothing left to label, and how many scans end in the batch."""
+        if batch is None:
+            return None
         batch = batch.to(self._predictor.module.device, non_blocking=True)
         # A strategy may use torch's global stream, as dropout does, and still repeat exactly.
-        torch.manual_seed(seed_for(seed, *batch.scans))
+        torch.manual_seed(seed_for(seed, *(tile.name for tile in batch.tiles)))
         voxels = Voxels.partition(batch, self.voxel_size, without=batch.labelled)
-        return [visit(View(batch, voxels, self._predictor, seed))] if len(voxels) else []
+        results = [visit(View(batch, voxels, self._predictor, seed))] if len(voxels) else []
+        return results, sum(tile.is_last for tile in batch.tiles)

@@ -1,5 +1,6 @@
 """Finding and reading what `--config` names."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -45,3 +46,10 @@ class _StrictLoader(yaml.SafeLoader):
                 raise yaml.MarkedYAMLError(problem=f"'{key.value}' is set twice; keep one", problem_mark=key.start_mark)
             seen.add(str(key.value))
         return super().construct_mapping(node, deep)
+
+    def construct_whole_number(self, node: yaml.ScalarNode) -> int | str:
+        """YAML would read the folder 010 as 8."""
+        return node.value if re.fullmatch(r"0[0-9]+", node.value) else self.construct_yaml_int(node)
+
+
+_StrictLoader.add_constructor("tag:yaml.org,2002:int", _StrictLoader.construct_whole_number)

@@ -15,6 +15,7 @@ from lightning.pytorch.cli import ArgsType, LightningArgumentParser, LightningCL
 from select_lightning.active import ActiveQueryCallback
 from select_lightning.cli.parser import CHOICES, explain, parse
 from select_lightning.core.errors import InputError, require
+from select_lightning.models.backbone import LIDAR_INPUTS
 from select_lightning.runs.terminal import Terminal
 from select_lightning.runs.wandb_mirror import WandbSettings
 from select_lightning.sparse.choice import AMPERE
@@ -74,6 +75,11 @@ class Experiment(LightningCLI):
     def instantiate_classes(self) -> None:
         try:
             self.config_init = self.parser.instantiate(self.config)
+            backbone, needed = self.config.model.backbone.get("init_args", {}), self.config_init.data.in_channels
+            if backbone.get("in_channels") == LIDAR_INPUTS != needed:  # the default follows the data
+                backbone["in_channels"] = needed
+                self._set_seed()
+                self.config_init = self.parser.instantiate(self.config)
         except ValueError as error:
             raise InputError(explain(str(error), self.parser)) from None
         self.datamodule, self.model = self.config_init.data, self.config_init.model

@@ -35,7 +35,8 @@ def run(arguments: list[str]) -> None:
     with folder.claim():
         start = folder.starting_point(config, asked)  # another command may have come between
         folder.write_config(config)
-        terminal.show_plan({**plan(trainer, model, data, query), "Folder": str(folder.path)})
+        points_per_voxel = query.history[0].points / max(query.history[0].voxels, 1)
+        terminal.show_plan({**plan(trainer, model, data, query, points_per_voxel), "Folder": str(folder.path)})
         if asked:
             terminal.say(opening)
         if start and (replaced := folder.adopt(start)):
@@ -65,12 +66,17 @@ def _check(experiment: Experiment, trainer: Trainer, config: dict[str, Any], sta
         require_same_experiment(stored_config(checkpoint, start), config, f"checkpoint {start}")
         checkpoints.require_same_devices(checkpoint, trainer.world_size)
     experiment.wandb.require_login()
+    if checkpoint:
+        experiment.model.on_load_checkpoint(checkpoint)
     data.prepare_data()
     data.setup("fit")
     experiment.query.require_needs(experiment.model, data)
     if checkpoint is None:
+        experiment.model.join(trainer)
+        experiment.query.start(experiment.model, data)
         return "The run has no checkpoint yet, so it starts at epoch 0."
     data.load_state_dict(checkpoint[type(data).__qualname__])
+    experiment.query.load_state_dict(checkpoint["callbacks"][experiment.query.state_key])
     return f"Resuming from {start}, after epoch {checkpoint['epoch'] + 1}, with {len(data.labels):,} labelled points."
 
 

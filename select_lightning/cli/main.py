@@ -12,6 +12,9 @@ from select_lightning.core.errors import InputError
 COMMANDS = {
     "fit": "train with active learning, or resume",
     "validate": "score a checkpoint on the validation scans",
+    "test": "score a checkpoint on the test scans",
+    "predict": "label new scans with a checkpoint",
+    "check": "check the data and show the plan, without training",
     "simulate": "write simulated scans in SemanticPOSS's layout",
 }
 BAD_INPUT = 2

@@ -1,6 +1,7 @@
 """Writing a file so that a crash leaves either the old content or the new."""
 
 import os
+import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,11 +9,11 @@ from typing import BinaryIO
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """Open a stream whose content replaces `path` once it is whole and on disk."""
+def replacing(path: Path, shared: bool = False) -> Iterator[BinaryIO]:
+    """Open a stream whose content replaces `path` once it is whole and on disk. Others may write a `shared` one too."""
     path.parent.mkdir(parents=True, exist_ok=True)
     # A sibling, because a rename is atomic only within one file system.
-    partial = path.with_name(f".{path.name}.partial")
+    partial = path.with_name(f".{path.name}{secrets.token_hex(4) * shared}.partial")
     try:
         with partial.open("wb") as stream:
             yield stream

@@ -6,22 +6,45 @@ from itertools import accumulate
 from typing import Any, Self
 
 import torch
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
 from select_lightning.core.sites import Sites
+from select_lightning.core.tile import ORIGIN, Point, Tile
 
 IGNORE = -1
 """The label of a point that belongs to no scored class. It is never predicted."""
 
 
+def sequence_of(scan: str) -> str:
+    return scan.rpartition("/")[0]
+
+
 @dataclass(frozen=True)
 class Scan:
-    """One cloud, with its points in the order of the raw file."""
+    """One cloud or one tile of it, with its points in the order of the raw file."""
 
     id: str
     xyz: Float[Tensor, "points 3"]
     attributes: Float[Tensor, "points channels"]
+    raw_index: Int[Tensor, " points"] | None = None
+    """Each point's row in the file; None when all rows are here."""
+    origin: Point = ORIGIN
+    """What was subtracted from the file's coordinates."""
+    blank_rows: int = 0
+    """The file's rows without coordinates."""
+    tile: Tile | None = None
+
+    @property
+    def rows(self) -> Int[Tensor, " points"]:
+        return torch.arange(len(self.xyz)) if self.raw_index is None else self.raw_index
+
+    def part(self, points: Int[Tensor, " kept"] | None, tile: Tile | None = None) -> Self:
+        """Some of the points, or all for None."""
+        if points is None:
+            return replace(self, tile=tile)
+        rows = points if self.raw_index is None else self.raw_index[points]
+        return replace(self, xyz=self.xyz[points], attributes=self.attributes[points], raw_index=rows, tile=tile)
 
 
 @dataclass(frozen=True)
@@ -34,14 +57,16 @@ class Pick:
 
 @dataclass(frozen=True)
 class Batch:
-    """Several scans laid end to end. Fields that a pass has no right to, or no use for, are None."""
+    """Several scans or tiles laid end to end. Fields that a pass has no right to, or no use for, are None."""
 
-    scans: tuple[str, ...]
+    tiles: tuple[Tile, ...]
     sizes: tuple[int, ...]
     xyz: Float[Tensor, "points 3"]
     attributes: Float[Tensor, "points channels"]
     voxel_size: float
     """The edge of the network's grid, in metres."""
+    raw_index: Int[Tensor, " points"] | None = None
+    """Each point's row in its file; None when every scan is whole."""
     motion: Float[Tensor, "scans 3 4"] | None = None
     """The affine map that augments each scan."""
     labelled: Int[Tensor, " labelled"] | None = None
@@ -52,13 +77,28 @@ class Batch:
 
     @classmethod
     def of(cls, scans: Sequence[Scan], voxel_size: float) -> Self:
+        whole = all(scan.raw_index is None for scan in scans)
         return cls(
-            scans=tuple(scan.id for scan in scans),
+            tiles=tuple(scan.tile or Tile(scan.id) for scan in scans),
             sizes=tuple(len(scan.xyz) for scan in scans),
             xyz=torch.cat([scan.xyz for scan in scans]),
             attributes=torch.cat([scan.attributes for scan in scans]),
             voxel_size=voxel_size,
+            raw_index=None if whole else torch.cat([scan.rows for scan in scans]),
         )
+
+    @property
+    def scans(self) -> tuple[str, ...]:
+        return tuple(tile.scan for tile in self.tiles)
+
+    @property
+    def is_tiled(self) -> bool:
+        return any(tile.count > 1 for tile in self.tiles)
+
+    def in_margin(self, positions: Float[Tensor, "points 3"]) -> Bool[Tensor, " points"]:
+        """Whether each point is only context here, because the position that stands for it is in another tile."""
+        parts = zip(self.tiles, positions.split(list(self.sizes)), strict=True)
+        return ~torch.cat([tile.holds(own) for tile, own in parts])
 
     @property
     def starts(self) -> list[int]:

@@ -1,8 +1,11 @@
 """Random streams named by their purpose, so that a resumed run draws what an unbroken one does."""
 
 import hashlib
+from typing import TypeVar
 
 import torch
+
+T = TypeVar("T")
 
 
 def seed_for(seed: int, *purpose: int | str) -> int:
@@ -15,6 +18,6 @@ def generator_for(seed: int, *purpose: int | str) -> torch.Generator:
     return torch.Generator().manual_seed(seed_for(seed, *purpose))
 
 
-def shuffled(items: list[str], seed: int, *purpose: int | str) -> list[str]:
+def shuffled(items: list[T], seed: int, *purpose: int | str) -> list[T]:
     order = torch.randperm(len(items), generator=generator_for(seed, *purpose))
     return [items[index] for index in order.tolist()]

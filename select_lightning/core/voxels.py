@@ -25,12 +25,18 @@ class Voxels:
 
     @classmethod
     def partition(cls, batch: Batch, edge: float, without: Int[Tensor, " points"] | None = None) -> Self:
-        """Group points by floor(xyz / edge), in x, y, z order, leaving out the points in `without`."""
-        cell = keys.pack((batch.xyz.double() / edge).floor().long(), batch.sizes)
+        """Group points by floor(xyz / edge), in x, y, z order, leaving out the points in `without`.
+
+        A voxel on the border between two tiles belongs, whole, to the one that holds its lowest corner.
+        """
+        corner = (batch.xyz.double() / edge).floor()
+        cell, left_out = keys.pack(corner.long(), batch.sizes), torch.iinfo(torch.long).max
         if without is not None:
-            cell[without] = torch.iinfo(cell.dtype).max
+            cell[without] = left_out
+        if batch.is_tiled:
+            cell[batch.in_margin(corner * edge)] = left_out
         ordered, points = cell.sort(stable=True)
-        kept = len(cell) - (0 if without is None else len(without))
+        kept = int(torch.searchsorted(ordered, left_out))
         distinct, sizes = ordered[:kept].unique_consecutive(return_counts=True)
         return cls(points[:kept], sizes, keys.scan_of(distinct))
 

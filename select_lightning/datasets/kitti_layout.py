@@ -1,42 +1,36 @@
 """The folder layout and file formats that SemanticKITTI and SemanticPOSS share."""
 
-from abc import abstractmethod
 from collections.abc import Mapping, Sequence
+from itertools import groupby
 from pathlib import Path
-from typing import ClassVar
 
 import numpy as np
 import torch
-from jaxtyping import Float, Int
+from jaxtyping import Float
 from numpy.typing import NDArray
 from torch import Tensor
 
 from select_lightning.core.errors import InputError
-from select_lightning.core.scan import IGNORE, Scan
-from select_lightning.datasets.dataset import Dataset, Reader
+from select_lightning.core.scan import sequence_of
+from select_lightning.datasets.dataset import Dataset, Reader, missing_root
+from select_lightning.datasets.poses import from_rows, read_poses
+from select_lightning.datasets.sweeps import SweepReader
+from select_lightning.formats.cloud import XYZ
 
-POINT_BYTES, LABEL_BYTES = 16, 4
-CLASS_MASK = 0xFFFF  # the high half of a label is the instance
 SIMULATION_MARK = "SIMULATED.json"
-_UNKNOWN = -2
 
 
 class KittiLayout(Dataset):
     """`sequences/NN/velodyne/*.bin` beside `sequences/NN/labels/*.label`, scored by SemanticKITTI's rule."""
 
-    raw_ids: ClassVar[Mapping[str, Sequence[int]]]
-
-    @property
-    @abstractmethod
-    def ignored_ids(self) -> Sequence[int]: ...
-
-    @property
-    def classes(self) -> list[str]:
-        return list(self.raw_ids)
+    test_sequences: Sequence[str] = ()
+    sizes: Mapping[tuple[str, ...], int] = {}
 
     def parts(self, split: Sequence[int | str]) -> list[str]:
+        named = {"train": self.train_split, "val": self.val_split, "test": self.test_sequences}
         # YAML reads an unquoted 00 as the number 0.
-        return sorted({str(part).strip().zfill(2) for part in split})
+        typed = [str(part).strip().zfill(2) for part in split]
+        return sorted({sequence for part in typed for sequence in named.get(part.lower()) or [part]})
 
     def open(self, root: Path) -> Reader:
         return KittiReader(self, root)
@@ -45,16 +39,26 @@ class KittiLayout(Dataset):
         # The official evaluator divides by the number of classes, so an absent one scores 0.
         return float(iou.nan_to_num().mean())
 
+    def submission_name(self, scan: Path, stem: str) -> str:
+        folder = scan.absolute().parent
+        if folder.name != "velodyne":
+            raise InputError(
+                f"{scan} is not in a sequences/NN/velodyne folder, which names its submission. Use --format ply."
+            )
+        return f"sequences/{folder.parent.name}/predictions/{scan.stem}.label"
 
-class KittiReader(Reader):
+    def submission_bytes(self, ids: NDArray[np.int64]) -> bytes:
+        return ids.clip(min=0).astype("<u4").tobytes()
+
+
+class KittiReader(SweepReader):
+    columns, label_type = (*XYZ, "intensity"), np.dtype("<u4")
+
     def __init__(self, dataset: KittiLayout, root: Path) -> None:
-        self.name = type(dataset).__name__
+        super().__init__(dataset)
+        self._sizes = dataset.sizes
         self.sequences = self._find_sequences(root)
         self.simulated = (self.sequences / SIMULATION_MARK).exists()
-        self._class_of_id = np.full(CLASS_MASK + 1, _UNKNOWN)
-        self._class_of_id[list(dataset.ignored_ids)] = IGNORE
-        for index, ids in enumerate(dataset.raw_ids.values()):
-            self._class_of_id[list(ids)] = index
 
     def index(self, parts: Sequence[str], key: str) -> list[str]:
         scans = []
@@ -67,71 +71,32 @@ class KittiReader(Reader):
                     f"scans. Set {key} to sequences that are there: {found or 'none is'}."
                 )
             scans += [f"{sequence}/{frame}" for frame in frames]
-        for scan in scans:
-            self._check_label_size(scan, self._count_points(scan))
         return scans
 
-    def scan(self, scan: str) -> Scan:
-        path = self._scan_path(scan)
-        points = np.fromfile(path, "<f4", count=4 * self._count_points(scan)).reshape(-1, 4)
-        if not np.isfinite(points).all():
-            point, column = np.argwhere(~np.isfinite(points))[0]
-            what = "intensity" if column == 3 else "coordinate"
-            raise InputError(
-                f"{path}: point {point} has a non-finite {what} ({points[point, column]}). "
-                "Restore the file, or remove such points and their labels."
-            )
-        values = torch.from_numpy(points)
-        return Scan(scan, values[:, :3], values[:, 3:])
+    def path(self, scan: str) -> Path:
+        sequence, frame = scan.rsplit("/", 1)
+        return self.sequences.joinpath(sequence, "velodyne", f"{frame}.bin")
 
-    def truth(self, scan: str) -> Int[Tensor, " points"]:
-        self._check_label_size(scan, self._count_points(scan))
-        path = self._label_path(scan)
-        raw: NDArray[np.uint32] = np.fromfile(path, "<u4") & CLASS_MASK
-        labels = self._class_of_id[raw]
-        if labels.min() == _UNKNOWN:
-            raise InputError(
-                f"{path} holds class id {raw[labels.argmin()]}, which {self.name} does not define. "
-                "Check that data.dataset names the data set in data.root."
-            )
-        return torch.from_numpy(labels)
+    def label_path(self, scan: str) -> Path:
+        sequence, frame = scan.rsplit("/", 1)
+        return self.sequences.joinpath(sequence, "labels", f"{frame}.label")
+
+    def poses(self, scans: Sequence[str]) -> Float[Tensor, "scans 4 4"]:
+        found = []
+        for sequence, own in groupby(scans, key=sequence_of):
+            pose_of = _lidar_poses(self.sequences / sequence)
+            found += [pose_of[scan.rsplit("/", 1)[1]] for scan in own]
+        return torch.from_numpy(np.array(found))
+
+    def official_size(self, parts: Sequence[str], held_out: Sequence[str]) -> int | None:
+        return self._sizes.get(tuple(parts))
 
     def _find_sequences(self, root: Path) -> Path:
         for folder in (root / "dataset" / "sequences", root / "sequences", root):
             if any(folder.glob("*/velodyne")):
                 return folder
-        problem = "holds no dataset/sequences/NN/velodyne folder" if root.exists() else "does not exist"
-        raise InputError(
-            f"data.root '{root}' {problem}. Point it at the {self.name} download: "
-            "the folder above dataset/, dataset/ itself, or sequences/."
-        )
-
-    def _scan_path(self, scan: str) -> Path:
-        sequence, frame = scan.rsplit("/", 1)
-        return self.sequences.joinpath(sequence, "velodyne", f"{frame}.bin")
-
-    def _label_path(self, scan: str) -> Path:
-        sequence, frame = scan.rsplit("/", 1)
-        return self.sequences.joinpath(sequence, "labels", f"{frame}.label")
-
-    def _count_points(self, scan: str) -> int:
-        path = self._scan_path(scan)
-        size = _size(path, "Restore the scan.")
-        if size == 0 or size % POINT_BYTES:
-            raise InputError(
-                f"{path} is truncated or is not a {self.name} scan: it has {size:,} bytes, and each point takes "
-                f"{POINT_BYTES} (x, y, z and intensity as float32). Download it again, or remove it."
-            )
-        return size // POINT_BYTES
-
-    def _check_label_size(self, scan: str, points: int) -> None:
-        path = self._label_path(scan)
-        size = _size(path, "Unpack the label archive beside the scans, or remove the scan.")
-        if size != points * LABEL_BYTES:
-            raise InputError(
-                f"{path} holds {size / LABEL_BYTES:,.10g} labels, but {self._scan_path(scan)} has {points:,} points. "
-                "One of them is truncated or belongs to another frame; download both again."
-            )
+        remedy = f"the {self.name} download: the folder above dataset/, dataset/ itself, or sequences/"
+        raise missing_root(root, "dataset/sequences/NN/velodyne folder", remedy)
 
 
 def _frames(sequence: Path) -> list[str]:
@@ -141,8 +106,26 @@ def _frames(sequence: Path) -> list[str]:
     return sorted(name.removesuffix(".bin") for name in names if name.endswith(".bin") and not name.startswith("."))
 
 
-def _size(path: Path, remedy: str) -> int:
+def _lidar_poses(sequence: Path) -> dict[str, NDArray[np.float64]]:
+    """The file has the camera's poses, a line for each frame number."""
+    path, frames = sequence / "poses.txt", _frames(sequence)
+    camera, to_camera = read_poses(path), _calibration(sequence / "calib.txt")
+    poses = np.linalg.inv(to_camera) @ camera @ to_camera
+    if all(frame.isdecimal() and int(frame) < len(poses) for frame in frames):
+        return {frame: poses[int(frame)] for frame in frames}
+    if len(frames) == len(poses):  # a whole sequence that is not numbered from 0
+        return dict(zip(frames, poses, strict=True))
+    raise InputError(f"{path} has {len(poses):,} lines, and none for frame {frames[-1]}. Restore the whole file.")
+
+
+def _calibration(path: Path) -> NDArray[np.float64]:
+    lines = path.read_text(errors="replace").splitlines() if path.is_file() else []
     try:
-        return path.stat().st_size
-    except FileNotFoundError:
-        raise InputError(f"{path} is missing. {remedy}") from None
+        values = next(line.partition(":")[2].split() for line in lines if line.startswith("Tr:"))
+        to_camera: NDArray[np.float64] = from_rows(np.array([values], float))[0]
+    except (StopIteration, ValueError):
+        raise InputError(
+            f"{path} has no 'Tr:' line of 12 numbers, which poses need. "
+            "Unpack KITTI's odometry calibration archive last."
+        ) from None
+    return to_camera

@@ -1,5 +1,4 @@
 from collections.abc import Mapping, Sequence
-from typing import ClassVar
 
 from select_lightning.datasets.kitti_layout import KittiLayout
 
@@ -9,12 +8,14 @@ class SemanticKITTI(KittiLayout):
 
     train_split = ("00", "01", "02", "03", "04", "05", "06", "07", "09", "10")
     val_split = ("08",)
+    test_sequences = tuple(map(str, range(11, 22)))
+    sizes: Mapping[tuple[str, ...], int] = {train_split: 19_130, val_split: 4_071}
     colours = (
         "royalblue", "cyan", "navy", "purple", "lightskyblue", "red", "magenta", "darkred", "tan", "hotpink", "plum",
         "olive", "orange", "teal", "forestgreen", "saddlebrown", "lightgreen", "black", "yellow",
     )  # fmt: skip
     ignored_ids = (0, 1, 52, 99)
-    raw_ids: ClassVar[Mapping[str, Sequence[int]]] = {
+    raw_ids: Mapping[str, Sequence[int]] = {
         "car": (10, 252),
         "bicycle": (11,),
         "motorcycle": (15,),

@@ -1,5 +1,4 @@
 from collections.abc import Mapping, Sequence
-from typing import ClassVar
 
 from select_lightning.datasets.kitti_layout import KittiLayout
 
@@ -9,12 +8,13 @@ class SemanticPOSS(KittiLayout):
 
     train_split = ("00", "01", "02", "04", "05")
     val_split = ("03",)
+    intensity_max = 255
     colours = (
         "royalblue", "cyan", "red", "magenta", "tan", "orange", "teal", "forestgreen", "saddlebrown", "black",
         "yellow", "purple", "hotpink",
     )  # fmt: skip
     ignored_ids = (0, 1, 2, 3, 18, 19, 20)
-    raw_ids: ClassVar[Mapping[str, Sequence[int]]] = {
+    raw_ids: Mapping[str, Sequence[int]] = {
         "car": (7,),
         "bike": (21,),
         "person": (4, 5),

@@ -1,12 +1,12 @@
 """The one door from training scans' ground truth to the labels."""
 
 from collections.abc import Sequence
-from itertools import groupby
 
 import torch
 from jaxtyping import Int
 from torch import Tensor
 
+from select_lightning.core.parallel import in_order
 from select_lightning.core.scan import Pick
 from select_lightning.datasets.dataset import Reader
 
@@ -14,13 +14,16 @@ from select_lightning.datasets.dataset import Reader
 class GroundTruthOracle:
     """Stands in for a person by reading the data set's label files, and reveals only the points asked for."""
 
-    def __init__(self, reader: Reader) -> None:
-        self._reader = reader
+    def __init__(self, reader: Reader, threads: int = 0) -> None:
+        self._reader, self._threads = reader, threads
 
     def answer(self, picks: Sequence[Pick]) -> Int[Tensor, " points"]:
         """The class of every point of the picks, in their order."""
-        answers = [
-            self._reader.truth(scan)[torch.cat([pick.points for pick in own])]
-            for scan, own in groupby(picks, key=lambda pick: pick.scan)
-        ]
-        return torch.cat([torch.empty(0, dtype=torch.long), *answers])
+        asked: dict[str, list[int]] = {}
+        for number, pick in enumerate(picks):
+            asked.setdefault(pick.scan, []).append(number)
+        answers = [torch.empty(0, dtype=torch.long)] * (len(picks) + 1)
+        for numbers, truth in zip(asked.values(), in_order(self._reader.truth, asked, self._threads), strict=True):
+            for number in numbers:
+                answers[number] = truth[picks[number].points]
+        return torch.cat(answers)

@@ -43,8 +43,16 @@ class LabelTable:
 
     def of_batch(self, batch: Batch) -> tuple[Int[Tensor, " labelled"], Int[Tensor, " labelled"]]:
         """The labelled points of a batch, as indices into it, and their labels."""
-        points, labels = zip(*map(self.of_scan, batch.scans), strict=True)
-        return torch.cat([own + start for own, start in zip(points, batch.starts, strict=True)]), torch.cat(labels)
+        points, labels = [], []
+        for scan, start, size in zip(batch.scans, batch.starts, batch.sizes, strict=True):
+            own, classes = self.of_scan(scan)
+            if batch.raw_index is not None:
+                rows = batch.raw_index[start : start + size]
+                place = torch.searchsorted(rows, own).clamp(max=size - 1)
+                own, classes = place[here := rows[place] == own], classes[here]
+            points.append(own + start)
+            labels.append(classes)
+        return torch.cat(points), torch.cat(labels)
 
     def class_counts(self, classes: int) -> Int[Tensor, " classes"]:
         labels = self._columns["label"]

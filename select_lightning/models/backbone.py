@@ -11,17 +11,18 @@ from select_lightning.sparse.grid import Features, Grid, Kernel
 
 ENCODER_CHANNELS = (32, 32, 64, 128, 256)
 DECODER_CHANNELS = (256, 128, 96, 96)
+LIDAR_INPUTS = 4
 
 
 class Backbone(nn.Module, ABC):
     """Turns the input of each level-0 site into the features that enter the classifier."""
 
-    def __init__(self, width: float = 1.0, dropout: float = 0.0, in_channels: int = 4) -> None:
+    def __init__(self, width: float = 1.0, dropout: float = 0.0, in_channels: int = LIDAR_INPUTS) -> None:
         """
         Args:
             width: Scales every channel count.
             dropout: The rate before the first and third decoder stages.
-            in_channels: x, y, z and the data set's attributes.
+            in_channels: x, y, z and the data set's attributes. On the command line it follows the data.
         """
         super().__init__()
         require(0 < width <= 8, "model.backbone.width", width, "above 0 and at most 8")

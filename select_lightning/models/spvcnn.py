@@ -3,7 +3,7 @@ from itertools import pairwise
 import torch
 from torch import nn
 
-from select_lightning.models.backbone import Backbone
+from select_lightning.models.backbone import LIDAR_INPUTS, Backbone
 from select_lightning.models.layers import ConvNorm
 from select_lightning.sparse.grid import Features, Grid, Kernel
 
@@ -14,7 +14,7 @@ class SPVCNN(Backbone):
     Its points are the level-0 sites, so moving features between the points and level 0 changes nothing.
     """
 
-    def __init__(self, width: float = 1.0, dropout: float = 0.0, in_channels: int = 4) -> None:
+    def __init__(self, width: float = 1.0, dropout: float = 0.0, in_channels: int = LIDAR_INPUTS) -> None:
         super().__init__(width, dropout, in_channels)
         down, up = self.encoder_channels, self.decoder_channels
         self.point_channels = (down[0], down[4], up[1], up[3])

@@ -8,28 +8,49 @@ from select_lightning.active import ActiveQueryCallback
 from select_lightning.sparse.choice import obstacle, resolve_engine
 from select_lightning.training import ActiveDataModule, SegmentationModule
 
-TYPICAL_POINTS_PER_VOXEL = 5  # of a random 0.25 m voxel on SemanticKITTI; strategies tend to pick fuller ones
-
 
 def plan(
-    trainer: Trainer, module: SegmentationModule, data: ActiveDataModule, query: ActiveQueryCallback
+    trainer: Trainer,
+    module: SegmentationModule,
+    data: ActiveDataModule,
+    query: ActiveQueryCallback,
+    points_per_voxel: float,
 ) -> dict[str, str]:
     backbone, weights = module.backbone, sum(weight.numel() for weight in module.parameters())
     source = f"{type(data.dataset).__name__}{' layout, simulated,' if data.reader.simulated else ''} in {data.root}"
     length = f"{trainer.max_epochs} epochs" if trainer.max_steps == -1 else f"at most {trainer.max_steps:,} steps"
     voxels = f"{query.per_scan} voxel{'s' * (query.per_scan > 1)} of {query.voxel_size} m in each scan"
+    tiles = len(data.surveys["training"].tiles(data.train_scans))
+    steps = math.ceil(tiles / (data.batch_size * trainer.world_size))
+    in_tiles = f", in {tiles:,} tiles" if tiles > len(data.train_scans) else ""
     return {
         "Data": f"{source}, {len(data.classes)} classes",
-        "Scans": f"{len(data.train_scans):,} to train on ({data.train_points:,} points), "
+        "Scans": f"{len(data.train_scans):,} to train on ({data.train_points:,} points{in_tiles}), "
         f"{len(data.val_scans):,} to validate on",
         "Network": f"{type(backbone).__name__} at width {backbone.width:g} ({weights:,} parameters) "
-        f"on a {data.voxel_size} m grid",
+        f"on a {data.voxel_size} m grid{_inheritance(module)}",
         "Engine": _engine(trainer, module),
-        "Schedule": f"{length}, {data.batch_size} scans a batch; weights carry over between rounds",
+        "Schedule": f"{length}, {data.batch_size} scans a batch, {steps:,} steps an epoch; "
+        "weights carry over between rounds",
         "Round 0": f"{type(query.first_round).__name__}, {voxels}",
         "Queries": _queries(trainer, query, voxels),
-        "Budget": _budget(trainer, data, query),
+        "Budget": _budget(trainer, data, query, points_per_voxel),
     }
+
+
+def first_round_estimate(data: ActiveDataModule, query: ActiveQueryCallback, points_per_voxel: float) -> str:
+    points = min(round(len(data.train_scans) * query.per_scan * points_per_voxel), data.train_points)
+    return (
+        f"a random voxel holds {points_per_voxel:.1f} points, so a round that reaches every scan buys about "
+        f"{points:,} ({points / data.train_points:.3%} of the training points)"
+    )
+
+
+def _inheritance(module: SegmentationModule) -> str:
+    if not (source := module.hparams["weights_from"]):
+        return ""
+    shared = module.inherited_classes
+    return f", starting from {source}" + (f" and its classifier for {', '.join(shared)}" if shared else "")
 
 
 def _engine(trainer: Trainer, module: SegmentationModule) -> str:
@@ -54,16 +75,17 @@ def _queries(trainer: Trainer, query: ActiveQueryCallback, voxels: str) -> str:
     return text
 
 
-def _budget(trainer: Trainer, data: ActiveDataModule, query: ActiveQueryCallback) -> str:
-    first = query.budget.allowance(spent=0, rounds_left=max(len(query.query_epochs(trainer)), 1))
+def _budget(trainer: Trainer, data: ActiveDataModule, query: ActiveQueryCallback, points_per_voxel: float) -> str:
+    spent = query.budget.spent([entry.points for entry in query.history[:1]])
+    first = query.budget.allowance(spent, rounds_left=max(len(query.query_epochs(trainer)), 1))
     if first == math.inf:
         return "no cap"
     total = "no cap in all" if query.budget.total is None else f"{query.budget.total:,} points in all"
-    text = f"{total}, {first:,} in the first query; round 0 is not charged"
-    reached = int(first / (TYPICAL_POINTS_PER_VOXEL * query.per_scan))
+    text = f"{total}, {first:,} in the first query; round 0 is {'' if query.budget.includes_first_round else 'not '}charged"
+    reached = int(first / (max(points_per_voxel, 1) * query.per_scan))
     if reached < len(data.train_scans):
         text += (
-            f". At {TYPICAL_POINTS_PER_VOXEL} points a voxel, a query reaches only about {reached:,} "
+            f". At {points_per_voxel:.1f} points a voxel, a query reaches only about {reached:,} "
             f"of the {len(data.train_scans):,} scans"
         )
     return text

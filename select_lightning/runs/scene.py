@@ -5,7 +5,7 @@ from itertools import cycle, islice
 from typing import Self
 
 import numpy as np
-from matplotlib.colors import TABLEAU_COLORS, to_rgb
+from matplotlib.colors import TABLEAU_COLORS, XKCD_COLORS, to_rgb
 from numpy.typing import NDArray
 
 from select_lightning.core.scan import IGNORE
@@ -16,7 +16,7 @@ from select_lightning.training.inference import predicting
 
 def class_colours(dataset: Dataset) -> NDArray[np.float64]:
     """RGB from 0 to 1 for each class. The extra last row is IGNORE's, so labels index it directly."""
-    names = islice(cycle(dataset.colours or TABLEAU_COLORS), len(dataset.classes))
+    names = islice(cycle([*(dataset.colours or TABLEAU_COLORS), *reversed(XKCD_COLORS)]), len(dataset.classes))
     return np.array([to_rgb(name) for name in (*names, "gainsboro")])
 
 
@@ -36,7 +36,7 @@ class Scene:
         with predicting(module) as predictor:
             prediction = predictor.predict(batch)
         labelled = np.arange(len(prediction)) if batch.labelled is None else batch.labelled.numpy()
-        return cls(scan, batch.xyz.numpy(), prediction.numpy(), labelled, batch.labels.numpy())
+        return cls(batch.tiles[0].name, batch.xyz.numpy(), prediction.numpy(), labelled, batch.labels.numpy())
 
     @classmethod
     def most_labelled(cls, module: SegmentationModule, data: ActiveDataModule) -> Self:

@@ -3,6 +3,7 @@
 import csv
 import io
 from collections.abc import Iterable, Sequence
+from itertools import chain
 
 from select_lightning.active import Round
 from select_lightning.core.scan import IGNORE
@@ -29,9 +30,15 @@ def rounds_csv(history: Sequence[Round], classes: Sequence[str]) -> str:
     return _csv(*rounds_table(history, classes))
 
 
+def as_text(cell: str) -> str:
+    """A spreadsheet would run a name that starts like a formula."""
+    return f"'{cell}" if cell.startswith(("=", "+", "-", "@", "\t", "\r", "'")) else cell
+
+
 def _csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(header)
-    writer.writerows(rows)
+    writer.writerows(
+        [as_text(cell) if isinstance(cell, str) else cell for cell in row] for row in chain([header], rows)
+    )
     return text.getvalue()

@@ -47,11 +47,19 @@ class Terminal:
 
     def show_plan(self, plan: dict[str, str]) -> None:
         for topic, text in plan.items():
-            self.say(f"{topic:<10}{text}")
+            self.say(f"{topic:<11}{text}")
         self.say("")
 
+    def show_shares(self, classes: list[str], points: dict[str, list[int]]) -> None:
+        """Each split's points by class, with the ignored ones last."""
+        columns = (Column(f"{split.capitalize()} points", justify="right") for split in points)
+        table = Table("Class", *columns, box=box.SIMPLE_HEAD)
+        for index, name in enumerate([*classes, "ignore"]):
+            table.add_row(name, *(f"{own[index]:,} {own[index] / max(sum(own), 1):8.2%}" for own in points.values()))
+        self._console.print(table)
+
     def show_scores(self, scores: Scores, labelled: list[int] | None = None) -> None:
-        numbers = ["IoU", "Validation points", *(["Labelled points"] if labelled else [])]
+        numbers = ["IoU", "Scored points", *(["Labelled points"] if labelled else [])]
         table = Table("Class", *(Column(name, justify="right") for name in numbers), box=box.SIMPLE_HEAD)
         for index, (name, iou) in enumerate(scores.iou.items()):
             bought = [f"{labelled[index]:,}"] if labelled else []
@@ -61,6 +69,7 @@ class Terminal:
         self.say(
             f"mIoU {scores.miou:.1f} by the official rule, {scores.miou_present:.1f} over {present} classes present."
         )
+        self.say(f"Weighted by frequency it is {scores.frequency_weighted_iou:.1f}.")
         self.say(f"Always predicting the commonest class scores {scores.miou_commonest_class:.1f}.")
 
 
@@ -84,13 +93,16 @@ class Narrator(Callback):
 
     def on_validation_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         batches = trainer.num_sanity_val_batches if trainer.sanity_checking else trainer.num_val_batches
-        self._advance = self._validation.enter_context(self.terminal.progress("Validating", int(sum(batches))))
+        batches = trainer.num_test_batches if trainer.testing else batches
+        self._advance = self._validation.enter_context(self.terminal.progress("Scoring", int(sum(batches))))
 
     def on_validation_batch_end(self, *args: Any, **kwargs: Any) -> None:
         self._advance(1)
 
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._validation.close()
+
+    on_test_start, on_test_batch_end, on_test_end = on_validation_start, on_validation_batch_end, on_validation_end
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         module = module_of(trainer)

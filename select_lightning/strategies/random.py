@@ -1,4 +1,3 @@
-import torch
 from jaxtyping import Float
 from torch import Tensor
 
@@ -14,7 +13,4 @@ class Random(Scorer):
         return frozenset()
 
     def score(self, view: View) -> Float[Tensor, " voxels"]:
-        scans = view.batch.scans
-        counts = view.voxels.scan.bincount(minlength=len(scans)).tolist()
-        draws = [torch.rand(count, generator=view.generator(scan)) for scan, count in zip(scans, counts, strict=True)]
-        return torch.cat(draws).to(view.voxels.scan.device)
+        return view.uniform(view.voxels)

@@ -1,7 +1,6 @@
 """SELECT: Mao, Maharana, Tang and Guo, "A Submodular Approach for Active LiDAR Semantic Segmentation"."""
 
 from collections.abc import Iterator
-from itertools import groupby
 from typing import Literal
 
 import torch
@@ -12,7 +11,8 @@ from torch import Tensor
 from select_lightning.core.errors import require
 from select_lightning.core.scan import Pick
 from select_lightning.core.voxels import Voxels
-from select_lightning.strategies.strategy import Need, Pool, QueryStrategy
+from select_lightning.strategies.shortlist import Shortlist
+from select_lightning.strategies.strategy import Need, Pool, QueryStrategy, scan_by_scan
 from select_lightning.strategies.view import View
 
 SHORTLIST_PER_PICK = 5
@@ -77,26 +77,25 @@ class Select(QueryStrategy):
     def select(self, pool: Pool, per_scan: int) -> Iterator[Pick]:
         size = max(self.shortlist or SHORTLIST_PER_PICK * per_scan, per_scan)
         labelled = pool.class_counts
-        for shortlists in pool.map(lambda view: self._shortlists(view, size)):
-            for _, candidates in groupby(shortlists, key=lambda candidate: candidate[0].scan):
-                picks, rows = map(list, zip(*candidates, strict=True))
-                counts = torch.stack(rows)
-                taken = torch.zeros(len(picks), dtype=torch.bool)
-                for _ in range(min(per_scan, len(picks))):
-                    best = int(class_balance(labelled, counts).masked_fill(taken, -1).argmax())
-                    taken[best] = True
-                    if pool.affords(picks[best]):
-                        # Predicted classes stand in until the oracle answers, which is after the round.
-                        labelled = labelled + counts[best]
-                    yield picks[best]
+        for own in scan_by_scan(pool, lambda view: self._shortlist(view, size)):
+            own = own.take(own.best(size).sort().values)  # a scan of several tiles has a list from each
+            picks, counts, taken = own.picks(), own["counts"], torch.zeros(len(own), dtype=torch.bool)
+            for _ in range(min(per_scan, len(picks))):
+                best = int(class_balance(labelled, counts).masked_fill(taken, -1).argmax())
+                taken[best] = True
+                if pool.affords(picks[best]):
+                    # Predicted classes stand in until the oracle answers, which is after the round.
+                    labelled = labelled + counts[best]
+                yield picks[best]
 
-    def _shortlists(self, view: View, size: int) -> list[tuple[Pick, Int[Tensor, " classes"]]]:
+    def _shortlist(self, view: View, size: int) -> Shortlist:
         """Stages 1 and 2. Survivors stay in index order, so that later ties go to the lowest index."""
         variance = feature_variance(view.mean_features(view.voxels))
         subset = view.voxels[view.voxels.best(variance, max(self.subset, size)).sort().values]
         logits = self._mean_logits(view, subset)
-        kept = subset.best(-confidence(subset, logits), size).sort().values
-        return list(zip(view.picks(subset[kept]), predicted_counts(subset, logits)[kept].cpu(), strict=True))
+        doubt = -confidence(subset, logits)
+        kept = subset.best(doubt, size).sort().values
+        return view.shortlist(subset[kept], score=doubt[kept], counts=predicted_counts(subset, logits)[kept])
 
     def _mean_logits(self, view: View, voxels: Voxels) -> Float[Tensor, "members classes"]:
         sites, site_of_member = view.encoding.site_of_point[voxels.points].unique(return_inverse=True)

@@ -9,6 +9,7 @@ from jaxtyping import Float, Int
 from torch import Tensor
 
 from select_lightning.core.scan import Pick
+from select_lightning.strategies.shortlist import Shortlist
 from select_lightning.strategies.view import View
 
 T = TypeVar("T")
@@ -55,8 +56,20 @@ class Scorer(QueryStrategy):
         """One score for each of `view.voxels`. Higher means label sooner."""
 
     def select(self, pool: Pool, per_scan: int) -> Iterator[Pick]:
-        def best_of(view: View) -> list[Pick]:
-            return view.picks(view.voxels[view.voxels.best(self.score(view), per_scan)])
+        def best_of(view: View) -> Shortlist:
+            scores = self.score(view)
+            chosen = view.voxels.best(scores, per_scan)
+            return view.shortlist(view.voxels[chosen], score=scores[chosen])
 
-        for picks in pool.map(best_of):
-            yield from picks
+        for own in scan_by_scan(pool, best_of):
+            yield from own.take(own.best(per_scan)).picks()
+
+
+def scan_by_scan(pool: Pool, visit: Callable[[View], Shortlist]) -> Iterator[Shortlist]:
+    """One shortlist for each scan, as soon as its last tile has been visited."""
+    waiting: list[Shortlist] = []
+    for found, last in pool.map(lambda view: (visit(view), view.batch.tiles[-1])):
+        ready = list(Shortlist.joined([*waiting, found]).by_scan())
+        waiting = [ready.pop()] if ready and ready[-1].scans[0] == last.scan and not last.is_last else []
+        yield from ready
+    yield from waiting

@@ -12,6 +12,7 @@ from select_lightning.core.scan import Batch, Pick
 from select_lightning.core.seeds import generator_for
 from select_lightning.core.sites import Encoding
 from select_lightning.core.voxels import Voxels
+from select_lightning.strategies.shortlist import Shortlist
 
 
 class Model(Protocol):
@@ -42,15 +43,28 @@ class View:
     def logits(self, voxels: Voxels) -> Float[Tensor, "members classes"]:
         return self.model.classify(self.encoding.features)[self.encoding.site_of_point[voxels.points]]
 
-    def generator(self, scan: str) -> torch.Generator:
-        """A CPU generator that depends only on the run's seed, the round and the scan."""
-        return generator_for(self.seed, scan)
+    def generator(self, name: str) -> torch.Generator:
+        """A CPU generator that depends only on the run's seed, the round and a name, such as a scan's."""
+        return generator_for(self.seed, name)
+
+    def uniform(self, voxels: Voxels) -> Float[Tensor, " voxels"]:
+        """A draw from 0 to 1 for each voxel, whatever else is in the batch."""
+        tiles = self.batch.tiles
+        counts = voxels.scan.bincount(minlength=len(tiles)).tolist()
+        draws = [
+            torch.rand(count, generator=self.generator(tile.name)) for tile, count in zip(tiles, counts, strict=True)
+        ]
+        return torch.cat(draws).to(voxels.scan.device)
+
+    def shortlist(self, voxels: Voxels, **values: Tensor) -> Shortlist:
+        """Voxels, and a row for each in every one of `values`, in a form that may outlive the view."""
+        if self.batch.raw_index is None:
+            points = voxels.points - voxels.points.new_tensor(self.batch.starts)[voxels.scan[voxels.voxel_of_member]]
+        else:
+            points = self.batch.raw_index[voxels.points]
+        scans, kept = self.batch.scans, {name: rows.cpu() for name, rows in values.items()}
+        return Shortlist([scans[index] for index in voxels.scan.tolist()], points.cpu(), voxels.sizes.cpu(), kept)
 
     def picks(self, voxels: Voxels) -> list[Pick]:
         """Voxels as requests, in the same order."""
-        starts = self.batch.starts
-        members = voxels.points.cpu().split(voxels.sizes.tolist())
-        return [
-            Pick(self.batch.scans[scan], points - starts[scan])
-            for scan, points in zip(voxels.scan.tolist(), members, strict=True)
-        ]
+        return self.shortlist(voxels).picks()

@@ -43,11 +43,14 @@ class Augmentation:
 
 
 def moved(batch: Batch) -> Float[Tensor, "points 3"]:
-    """The batch's coordinates after its motion."""
+    """The batch's coordinates as the network sees them: from each tile's anchor, and after its motion."""
+    own = list(batch.xyz.split(list(batch.sizes)))
+    if batch.is_tiled:
+        own = [xyz - xyz.new_tensor(tile.anchor) for xyz, tile in zip(own, batch.tiles, strict=True)]
     if batch.motion is None:
-        return batch.xyz
+        return torch.cat(own) if batch.is_tiled else batch.xyz
     parts = []
-    for xyz, motion in zip(batch.xyz.split(list(batch.sizes)), batch.motion, strict=True):
+    for xyz, motion in zip(own, batch.motion, strict=True):
         # Not a matrix product: autocast and TF32 would move far points by more than a grid cell.
         (x, y, z), (along_x, along_y, along_z, shift) = xyz.T, motion.T[:, :, None]
         parts.append(shift.addcmul(along_x, x).addcmul_(along_y, y).addcmul_(along_z, z))

@@ -10,12 +10,12 @@ from lightning.pytorch.plugins import TorchCheckpointIO
 from select_lightning.core.errors import InputError, require
 from select_lightning.core.files import replacing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SECTION = "select_lightning"
 
 
-def stamp(checkpoint: dict[str, Any], devices: int) -> None:
-    checkpoint.setdefault(SECTION, {}).update(format_version=FORMAT_VERSION, devices=devices)
+def stamp(checkpoint: dict[str, Any], devices: int, inputs: dict[str, float]) -> None:
+    checkpoint.setdefault(SECTION, {}).update(format_version=FORMAT_VERSION, devices=devices, inputs=inputs)
 
 
 def require_same_devices(checkpoint: dict[str, Any], devices: int) -> None:
@@ -23,11 +23,15 @@ def require_same_devices(checkpoint: dict[str, Any], devices: int) -> None:
     require(devices == saved, "trainer.devices", devices, f"{saved} in all to resume: the schedule counts steps")
 
 
-def require_known_format(checkpoint: object, name: str) -> None:
+def upgrade(checkpoint: object, name: str) -> None:
+    """Bring a checkpoint to today's format, in memory."""
     if not isinstance(checkpoint, dict) or SECTION not in checkpoint:
         raise InputError(f"{name} was not written by select-lightning. Pass a run's checkpoints/last.ckpt.")
     if (version := checkpoint[SECTION]["format_version"]) > FORMAT_VERSION:
         raise InputError(f"{name} has format {version}, and this release reads up to {FORMAT_VERSION}. Upgrade it.")
+    if version == 1:  # it knew SemanticKITTI, with intensity up to 1, and SemanticPOSS, with intensity up to 255
+        intensity = 1 if "motorcyclist" in checkpoint["hyper_parameters"]["classes"] else 255
+        stamp(checkpoint, checkpoint[SECTION]["devices"], {"x": 1, "y": 1, "z": 1, "intensity": intensity})
 
 
 def read(path: Path) -> dict[str, Any]:
@@ -43,7 +47,7 @@ def read(path: Path) -> dict[str, Any]:
             checkpoint: dict[str, Any] = torch.load(stream, map_location="cpu", weights_only=True)
         except Exception:  # damage surfaces as almost any error, depending on the byte that it hit
             raise damaged from None
-    require_known_format(checkpoint, f"Checkpoint {path}")
+    upgrade(checkpoint, f"Checkpoint {path}")
     return checkpoint
 
 

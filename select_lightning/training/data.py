@@ -1,8 +1,9 @@
 """The scans, and which of their points are labelled."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 from weakref import WeakSet
@@ -12,19 +13,25 @@ from lightning.pytorch import LightningDataModule
 
 from select_lightning.core.errors import InputError, require
 from select_lightning.core.keys import MAX_SCANS_PER_BATCH
+from select_lightning.core.parallel import in_batches
 from select_lightning.core.progress import Progress, silent
 from select_lightning.core.scan import IGNORE, Batch
 from select_lightning.core.seeds import generator_for, shuffled
+from select_lightning.core.tile import Tile
 from select_lightning.datasets import Dataset, SemanticPOSS
+from select_lightning.datasets.dataset import REST
 from select_lightning.datasets.simulator import simulate
 from select_lightning.labels import LabelTable
 from select_lightning.training import staging
 from select_lightning.training.augmentation import Augmentation
-from select_lightning.training.loader import BatchReader, ScanLoader
+from select_lightning.training.loader import ScanLoader
 from select_lightning.training.ranks import Ranks
 from select_lightning.training.survey import Survey
+from select_lightning.training.tiles import Tiler, TileSource
 
 SIMULATED_ROOT = Path("data", "simulated")
+_SPLITS_OF_STAGE = {"fit": ("validation", "training"), "validate": ("validation",), "test": ("test",)}
+_KEY_OF_SPLIT = {"training": "train_split", "validation": "val_split", "test": "test_split"}
 
 
 class ActiveDataModule(LightningDataModule):
@@ -37,20 +44,26 @@ class ActiveDataModule(LightningDataModule):
         voxel_size: float = 0.05,
         batch_size: int = 4,
         num_workers: int = 4,
-        train_split: list[int | str] | None = None,
-        val_split: list[int | str] | None = None,
+        train_split: list[str | int] | None = None,
+        val_split: list[str | int] | None = None,
         augmentation: Augmentation = Augmentation(),  # noqa: B008 - frozen
+        test_split: list[str | int] | None = None,
+        tile_sites: int = 250_000,
+        subsample: float | None = None,
     ) -> None:
         """
         Args:
             root: The download. Unset, simulated scans are written to data/simulated and read from there.
-            dataset: SemanticPOSS or SemanticKITTI.
+            dataset: SemanticPOSS, SemanticKITTI, NuScenes, S3DIS, ScanNet, or Custom for your own scans.
             voxel_size: The edge of the network's grid, in metres.
             batch_size: Scans in a batch.
             num_workers: Processes that read files.
-            train_split: The sequences to train on; the official ones if unset.
-            val_split: The sequences to validate on; the official ones if unset, and no validation if empty.
+            train_split: The sequences, scenes, areas or folders to train on; the official ones if unset.
+            val_split: Those to validate on; the official ones if unset, and no validation if empty.
             augmentation: How training scans are moved.
+            test_split: Those that the test command scores; `val_split` if unset.
+            tile_sites: A scan that fills more cells of the grid than this is cut into tiles.
+            subsample: Train and query on one point for each cell of this size, in metres. Scores count all points.
         """
         super().__init__()
         self.dataset = dataset or SemanticPOSS()
@@ -58,16 +71,23 @@ class ActiveDataModule(LightningDataModule):
         require(0 < voxel_size <= 100, "data.voxel_size", voxel_size, "above 0 and at most 100 metres")
         require(1 <= batch_size <= MAX_SCANS_PER_BATCH, "data.batch_size", batch_size, f"1 to {MAX_SCANS_PER_BATCH}")
         require(num_workers >= 0, "data.num_workers", num_workers, "0 or more")
-        require(train_split is None or len(train_split) > 0, "data.train_split", train_split, "a list of sequences")
+        require(train_split is None or len(train_split) > 0, "data.train_split", train_split, "a list of parts")
+        require(tile_sites >= 100, "data.tile_sites", tile_sites, "at least 100")
+        require(
+            subsample is None or 1e-3 <= subsample <= 100, "data.subsample", subsample, "0.001 to 100 metres, or null"
+        )
         self.root = SIMULATED_ROOT if root is None else Path(root).expanduser()
         self.voxel_size, self.batch_size, self.num_workers = voxel_size, batch_size, num_workers
         self.train_split = self.dataset.parts(self.dataset.train_split if train_split is None else train_split)
         self.val_split = self.dataset.parts(self.dataset.val_split if val_split is None else val_split)
-        self.augmentation = augmentation
+        self.test_split = self.val_split if test_split is None else self.dataset.parts(test_split)
+        self.augmentation, self.subsample = augmentation, subsample
+        self.tiler = Tiler(self.dataset, voxel_size, tile_sites)
         self.seed = int(os.environ.get("PL_GLOBAL_SEED", 0))  # where seed_everything leaves it
         self.progress: Progress = silent
         self._simulates = root is None
-        self._surveys: dict[str, Survey] = {}
+        self.surveys: dict[str, Survey] = {}
+        self._labelled_tiles: dict[str, tuple[int, list[Tile]]] = {}
         self._loaders: WeakSet[ScanLoader] = WeakSet()
 
     @property
@@ -79,26 +99,48 @@ class ActiveDataModule(LightningDataModule):
         return Ranks.of(self.trainer)
 
     @property
+    def in_channels(self) -> int:
+        return len(self.dataset.input_scales)
+
+    @property
+    def train_scans(self) -> list[str]:
+        return self.surveys["training"].scans
+
+    @property
+    def val_scans(self) -> list[str]:
+        return self.surveys["validation"].scans
+
+    @property
     def train_points(self) -> int:
-        return self._surveys["training"].points
+        return self.surveys["training"].points
 
     def prepare_data(self) -> None:
         if self._simulates and not any(self.root.glob("*")):
             simulate(self.root)
 
     def setup(self, stage: str) -> None:
-        """Find and check the files that `stage` needs, once."""
-        if "validation" not in self._surveys:
+        """Find the files that `stage` needs and check their sizes, once. No point is read."""
+        if not self.dataset.has_labels:
+            raise InputError(
+                "The scans have no labels. Say where they are with data.dataset.label_field or label_file."
+            )
+        for split in self.index(stage):
+            for scan in self.surveys[split].scans:
+                self.reader.verify(scan)
+
+    def index(self, stage: str) -> list[str]:
+        """Returns the splits that were new."""
+        if not self.surveys:
             self.reader = self.dataset.open(self.root)
-            self.val_scans = self.reader.index(self.val_split, "data.val_split")
-        if stage == "fit" and "training" not in self._surveys:
-            self.train_scans = self.reader.index(self.train_split, "data.train_split")
-            if shared := sorted(set(self.train_scans) & set(self.val_scans)):
-                raise InputError(f"Scan {shared[0]} is in both data.train_split and data.val_split. Keep them apart.")
-            self._survey("training", self.train_scans)
-            self.labels = LabelTable(self.train_scans)
-        if "validation" not in self._surveys:
-            self._survey("validation", self.val_scans)
+        new = [split for split in _SPLITS_OF_STAGE[stage] if split not in self.surveys]
+        for split in new:
+            scans, tiler = self._scans_of(split), self.tiler
+            if split == "training":
+                scans, tiler = self._apart_from_validation(scans), replace(tiler, subsample=self.subsample)
+                self.labels = LabelTable(scans)
+            source = TileSource(self.reader, tiler, reveals_truth=split != "training")
+            self.surveys[split] = Survey(split, scans, source, self.dataset.has_labels, self.num_workers, self.progress)
+        return new
 
     def teardown(self, stage: str) -> None:
         for loader in self._loaders:
@@ -107,50 +149,51 @@ class ActiveDataModule(LightningDataModule):
     def on_exception(self, exception: BaseException) -> None:
         self.teardown("fit")
 
-    def require_fits(self, edge: float, key: str) -> None:
-        for survey in self._surveys.values():
-            survey.require_fits(edge, key)
-
     def train_dataloader(self) -> ScanLoader:
-        def order() -> list[str]:
-            return self.ranks.equal_share(shuffled(self.train_scans, self.seed, "order", self._epoch))
+        def order() -> list[Tile]:
+            tiles = [tile for scan in self.train_scans for tile in self._tiles_to_train_on(scan)]
+            return self.ranks.equal_share(shuffled(tiles, self.seed, "order", self._epoch))
 
-        return self._loader(order, self._for_training)
+        return self._loader("training", order, self._for_training)
 
     def val_dataloader(self) -> ScanLoader | list[ScanLoader]:
-        if not self.val_scans:
-            return []
-        if own := self.ranks.share(self.val_scans):
-            return self._loader(lambda: own, lambda batch: batch, with_truth=True)
-        # A rank without a batch would leave the others waiting, so it gets one that counts for nothing.
-        return self._loader(
-            lambda: self.val_scans[:1], lambda batch: replace(batch, labels=torch.full(batch.sizes, IGNORE))
-        )
+        return self._scoring_loader("validation")
 
-    def pool_dataloader(self, scans: list[str]) -> ScanLoader:
-        """Un-augmented training scans in the given order, with the labels bought so far."""
-        return self._loader(lambda: scans, self._with_bought_labels)
+    def test_dataloader(self) -> ScanLoader | list[ScanLoader]:
+        return self._scoring_loader("test")
+
+    def pool_dataloader(self, scans: list[str], ranks: Ranks = Ranks()) -> ScanLoader:  # noqa: B008 - frozen
+        """A rank's batches of un-augmented training scans, in the given order, with the labels bought so far."""
+        batches = list(in_batches(self.surveys["training"].tiles(scans), self.batch_size))
+        own = [tile for batch in ranks.share(batches) for tile in batch]
+        return self._loader("training", lambda: own, self._with_bought_labels)
+
+    def first_read(self, scans: list[str]) -> Iterator[Batch]:
+        """The same batches, from the read that checks the files."""
+        for parts in in_batches(self.surveys["training"].walk(scans), self.batch_size):
+            yield self._with_bought_labels(Batch.of(parts, self.voxel_size))
 
     def transfer_batch_to_device(self, batch: Batch, device: torch.device, dataloader_idx: int) -> Batch:
         return staging.stage(batch, device)
 
     def read(self, scan: str) -> Batch:
-        """One un-augmented scan, with the labels that its split may show."""
+        """One un-augmented scan, or one of its tiles, with the labels that its split may show."""
         if scan in self.val_scans:
-            return BatchReader(self.reader, self.voxel_size, with_truth=True).read([scan])
-        return self._with_bought_labels(BatchReader(self.reader, self.voxel_size).read([scan]))
+            survey = self.surveys["validation"]
+            return survey.source.batch(survey.tiles([scan])[:1])
+        return self._with_bought_labels(self.surveys["training"].source.batch(self._tiles_to_train_on(scan)[:1]))
 
     def state_dict(self) -> dict[str, Any]:
-        if "training" not in self._surveys:
+        if "training" not in self.surveys:
             return {}
-        surveys = {split: survey.state_dict() for split, survey in self._surveys.items()}
+        surveys = {split: self.surveys[split].state_dict() for split in _SPLITS_OF_STAGE["fit"]}
         return {"seed": self.seed, "surveys": surveys, "labels": self.labels.state_dict()}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        if "training" not in self._surveys or (self.trainer and self.trainer.state.fn != "fit"):
+        if "training" not in self.surveys or (self.trainer and self.trainer.state.fn != "fit"):
             return  # a model may be validated on any scans
-        found = [text for name, now in self._surveys.items() for text in now.differences(state_dict["surveys"][name])]
-        if found:
+        before = state_dict["surveys"]
+        if found := [text for split, state in before.items() for text in self.surveys[split].differences(state)]:
             raise InputError(
                 f"The data in {self.root} differ from the checkpoint's: {'; '.join(found)}. "
                 "Restore them, or start a new run."
@@ -162,16 +205,47 @@ class ActiveDataModule(LightningDataModule):
     def _epoch(self) -> int:
         return self.trainer.current_epoch if self.trainer else 0
 
-    def _survey(self, split: str, scans: list[str]) -> None:
-        survey = Survey.take(split, self.reader, scans, self.num_workers, self.progress)
-        survey.require_fits(self.voxel_size, "data.voxel_size")
-        self._surveys[split] = survey
+    def _scans_of(self, split: str) -> list[str]:
+        return self.reader.index(getattr(self, _KEY_OF_SPLIT[split]), f"data.{_KEY_OF_SPLIT[split]}")
 
-    def _loader(
-        self, order: Callable[[], list[str]], finish: Callable[[Batch], Batch], with_truth: bool = False
-    ) -> ScanLoader:
-        reader = BatchReader(self.reader, self.voxel_size, with_truth)
-        self._loaders.add(loader := ScanLoader(reader, order, finish, self.batch_size, self.num_workers))
+    def _apart_from_validation(self, scans: list[str]) -> list[str]:
+        place = self.reader.place
+        held_out = {place(scan): scan for scan in self.val_scans}
+        if REST in self.train_split:
+            taken = {*held_out, *map(place, self._scans_of("test"))}
+            scans = [scan for scan in scans if place(scan) not in taken]
+            require(len(scans) > 0, "data.val_split", self.val_split, "a part of the scans, with some left to train on")
+        if shared := next((scan for scan in scans if place(scan) in held_out), None):
+            what = f"Scan {shared}" if shared == place(shared) else f"The place {place(shared)}"
+            raise InputError(f"{what} is in both data.train_split and data.val_split. Keep them apart.")
+        return scans
+
+    def _tiles_to_train_on(self, scan: str) -> list[Tile]:
+        """A tile without labels would be a wasted step, so it gives its turn to one with some."""
+        survey = self.surveys["training"]
+        if len(tiles := survey.tiles([scan])) == 1:
+            return tiles
+        points = self.labels.of_scan(scan)[0]
+        if self._labelled_tiles.get(scan, (None,))[0] != len(points):
+            useful = [tile for tile in tiles if len(self.labels.of_batch(survey.source.batch([tile]))[0])]
+            self._labelled_tiles[scan] = len(points), useful or tiles
+        # Numbered by turn, so that each turn is augmented in its own way.
+        return [replace(tile, number=turn.number) for turn, tile in zip(tiles, cycle(self._labelled_tiles[scan][1]))]
+
+    def _scoring_loader(self, split: str) -> ScanLoader | list[ScanLoader]:
+        if not (tiles := self.surveys[split].tiles(self.surveys[split].scans)):
+            return []
+        if own := self.ranks.share(tiles):
+            return self._loader(split, lambda: own, lambda batch: batch)
+        # A rank without a batch would leave the others waiting, so it gets one that counts for nothing.
+        return self._loader(
+            split, lambda: tiles[:1], lambda batch: replace(batch, labels=torch.full(batch.sizes, IGNORE))
+        )
+
+    def _loader(self, split: str, order: Callable[[], list[Tile]], finish: Callable[[Batch], Batch]) -> ScanLoader:
+        self._loaders.add(
+            loader := ScanLoader(self.surveys[split].source, order, finish, self.batch_size, self.num_workers)
+        )
         return loader
 
     def _with_bought_labels(self, batch: Batch) -> Batch:
@@ -183,7 +257,9 @@ class ActiveDataModule(LightningDataModule):
             raise InputError("No point is labelled. Add an ActiveQueryCallback to the Trainer's callbacks.")
         labelled, labels = self.labels.of_batch(batch)
         useful = labels != IGNORE
-        motion = [self.augmentation.draw(generator_for(self.seed, "motion", self._epoch, scan)) for scan in batch.scans]
+        motion = [
+            self.augmentation.draw(generator_for(self.seed, "motion", self._epoch, tile.name)) for tile in batch.tiles
+        ]
         return replace(batch, labelled=labelled[useful], labels=labels[useful], motion=torch.stack(motion))
 
 

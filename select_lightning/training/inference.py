@@ -8,9 +8,10 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
-from select_lightning.core.scan import Batch
+from select_lightning.core.scan import IGNORE, Batch, Scan
 from select_lightning.core.sites import Encoding
 from select_lightning.training.module import SegmentationModule
+from select_lightning.training.tiles import Tiler
 
 
 @dataclass(frozen=True)
@@ -30,8 +31,19 @@ class Predictor:
         return logits
 
     def predict(self, batch: Batch) -> Int[Tensor, " points"]:
-        encoding = self.encode(batch.to(self.module.device))
-        return self.classify(encoding.features).argmax(dim=1)[encoding.site_of_point].cpu()
+        """What validation scores."""
+        with self.module.trainer.precision_plugin.forward_context():
+            classes: Tensor = self.module(batch.to(self.module.device))
+        return classes.cpu()
+
+    def label(self, scan: Scan, tiler: Tiler) -> Int[Tensor, " rows"]:
+        """A class for each row of a scan's file, tile by tile. A row without coordinates gets IGNORE."""
+        labels = torch.full((len(scan.xyz) + scan.blank_rows,), IGNORE)
+        for part in tiler.tiles_of(scan) if len(scan.xyz) else ():
+            batch = Batch.of([part], tiler.voxel_size)
+            own = ~batch.in_margin(batch.xyz)
+            labels[part.rows[own]] = self.predict(batch)[own]
+        return labels
 
 
 @contextmanager

@@ -1,51 +1,41 @@
 """Reading batches in worker processes."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import torch
 from lightning.pytorch.utilities import suggested_max_num_workers
 from torch.utils.data import DataLoader, Dataset, Sampler
 
 from select_lightning.core.errors import InputError
+from select_lightning.core.parallel import in_batches
 from select_lightning.core.scan import Batch
-from select_lightning.datasets.dataset import Reader
+from select_lightning.core.tile import Tile
+from select_lightning.training.tiles import TileSource
 
 
 @dataclass
-class BatchReader(Dataset[Batch | Exception]):
-    reader: Reader
-    voxel_size: float
-    with_truth: bool = False
+class _BatchReader(Dataset[Batch | Exception]):
+    source: TileSource
 
-    def read(self, scans: list[str]) -> Batch:
-        batch = Batch.of([self.reader.scan(scan) for scan in scans], self.voxel_size)
-        if self.with_truth:
-            return replace(batch, labels=torch.cat([self.reader.truth(scan) for scan in scans]))
-        return batch
-
-    def __getitem__(self, scans: list[str]) -> Batch | Exception:
+    def __getitem__(self, tiles: list[Tile]) -> Batch | Exception:
         try:
-            return self.read(scans)
+            return self.source.batch(tiles)
         except (InputError, OSError) as error:
             # Raised in a worker, the message would come back wrapped in the worker's traceback.
             return error
 
 
-def in_batches(scans: list[str], size: int) -> list[list[str]]:
-    return [scans[start : start + size] for start in range(0, len(scans), size)]
-
-
 @dataclass
-class _Batches(Sampler[list[str]]):
-    order: Callable[[], list[str]]
+class _Batches(Sampler[list[Tile]]):
+    order: Callable[[], list[Tile]]
     size: int
 
-    def __iter__(self) -> Iterator[list[str]]:
-        return iter(in_batches(self.order(), self.size))
+    def __iter__(self) -> Iterator[list[Tile]]:
+        return in_batches(self.order(), self.size)
 
     def __len__(self) -> int:
-        return len(in_batches(self.order(), self.size))
+        return -(-len(self.order()) // self.size)
 
 
 class ScanLoader:
@@ -56,13 +46,13 @@ class ScanLoader:
 
     def __init__(
         self,
-        reader: BatchReader,
-        order: Callable[[], list[str]],
+        source: TileSource,
+        order: Callable[[], list[Tile]],
         finish: Callable[[Batch], Batch],
         batch_size: int,
         workers: int,
     ) -> None:
-        self._reader, self._batches, self._finish = reader, _Batches(order, batch_size), finish
+        self._reader, self._batches, self._finish = _BatchReader(source), _Batches(order, batch_size), finish
         self._length = len(self._batches)
         self._workers = min(workers, self._length, suggested_max_num_workers(1))
         self._loader: DataLoader[Batch | Exception] | None = None

@@ -4,6 +4,7 @@ import math
 import os
 import signal
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, get_args
 
 import torch
@@ -24,6 +25,7 @@ from select_lightning.training import checkpoints, staging
 from select_lightning.training.data import ActiveDataModule, data_of
 from select_lightning.training.losses import segmentation_loss
 from select_lightning.training.scores import Scores
+from select_lightning.training.warm_start import warm_start
 
 LR_FLOOR = 0.001
 PRECISIONS = ("32-true", "16-mixed", "bf16-mixed")
@@ -50,6 +52,7 @@ class SegmentationModule(LightningModule):
         weight_decay: float = 1e-4,
         label_smoothing: float = 0.1,
         clip_norm: float = 10.0,
+        weights_from: str | None = None,
     ) -> None:
         """
         Args:
@@ -62,6 +65,7 @@ class SegmentationModule(LightningModule):
             weight_decay: SGD's weight decay.
             label_smoothing: For the cross-entropy.
             clip_norm: The largest gradient norm, or 0 for no limit. The Trainer's own setting comes first.
+            weights_from: Another run's checkpoint to start from. Its classes and inputs may differ.
         """
         super().__init__()
         require(engine in get_args(EngineName), "model.engine", engine, f"one of {get_args(EngineName)}")
@@ -77,6 +81,8 @@ class SegmentationModule(LightningModule):
         self.confusion = MulticlassConfusionMatrix(len(classes), ignore_index=IGNORE, validate_args=False)
         self.scores: Scores | None = None
         """The result of the latest validation; None from the start of a training epoch until it is validated."""
+        self.inherited_classes: list[str] | None = None
+        """Those whose classifier came from `weights_from`, once that is loaded."""
         self._epoch_losses: list[Tensor] = []
         self._engines: dict[str, Engine] = {}
 
@@ -101,11 +107,27 @@ class SegmentationModule(LightningModule):
         logits: Tensor = self.classifier(encoding.features)
         return logits.argmax(dim=1)[encoding.site_of_point]
 
+    def join(self, trainer: Trainer) -> None:
+        """Take a Trainer's device and precision, to predict before it runs or without it running."""
+        self.trainer = trainer
+        self.to(trainer.strategy.root_device)
+
+    def start_from_other_run(self, data: ActiveDataModule) -> None:
+        """Load `weights_from`, once."""
+        if (source := self.hparams["weights_from"]) and self.inherited_classes is None:
+            self.inherited_classes = warm_start(
+                self, Path(source).expanduser(), self.classes, data.dataset.input_scales
+            )
+
     def setup(self, stage: str) -> None:
         self.require_supported(self.trainer, data_of(self.trainer))
 
+    def on_fit_start(self) -> None:
+        if self.trainer.ckpt_path is None:
+            self.start_from_other_run(data_of(self.trainer))
+
     def require_supported(self, trainer: Trainer, data: ActiveDataModule) -> None:
-        device, inputs = trainer.strategy.root_device.type, 3 + len(data.dataset.attributes)
+        device, inputs = trainer.strategy.root_device.type, data.in_channels
         require(self.classes == data.classes, "model.classes", self.classes, f"the data set's: {data.classes}")
         given = self.backbone.in_channels
         require(given == inputs, "model.backbone.in_channels", given, f"{inputs} for this data set")
@@ -154,10 +176,19 @@ class SegmentationModule(LightningModule):
         assert batch.labels is not None
         self.confusion.update(self(batch), batch.labels)
 
+    def test_step(self, batch: Batch) -> None:
+        self.validation_step(batch)
+
     def on_validation_epoch_end(self) -> None:
+        self._conclude_scores("val")
+
+    def on_test_epoch_end(self) -> None:
+        self._conclude_scores("test")
+
+    def _conclude_scores(self, prefix: str) -> None:
         self.scores = Scores.of(self.confusion.compute(), data_of(self.trainer).dataset)
         self.confusion.reset()
-        self.log_dict(self.scores.metrics("val"), sync_dist=True)
+        self.log_dict(self.scores.metrics(prefix), sync_dist=True)
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
         trainer, settings = self.trainer, self.hparams
@@ -184,9 +215,11 @@ class SegmentationModule(LightningModule):
         self.clip_gradients(optimizer, limit, gradient_clip_algorithm)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        checkpoints.stamp(checkpoint, self.trainer.world_size)
+        checkpoints.stamp(checkpoint, self.trainer.world_size, data_of(self.trainer).dataset.input_scales)
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        checkpoints.require_known_format(checkpoint, "The checkpoint")
+        checkpoints.upgrade(checkpoint, "The checkpoint")
+        saved = list(checkpoint["hyper_parameters"]["classes"])
+        require(self.classes == saved, "The list of classes", self.classes, f"the checkpoint's: {saved}")
         if self._trainer and self.trainer.state.fn == "fit":
             checkpoints.require_same_devices(checkpoint, self.trainer.world_size)

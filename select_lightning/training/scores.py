@@ -37,6 +37,12 @@ class Scores:
             support=dict(zip(dataset.classes, support.tolist(), strict=True)),
         )
 
+    @property
+    def frequency_weighted_iou(self) -> float:
+        return sum((iou or 0) * self.support[name] for name, iou in self.iou.items()) / max(
+            sum(self.support.values()), 1
+        )
+
     def metrics(self, prefix: str) -> dict[str, float]:
         """The scores under the names that loggers show."""
         by_class = {f"{prefix}/iou/{name}": iou for name, iou in self.iou.items() if iou is not None}

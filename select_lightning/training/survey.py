@@ -1,68 +1,122 @@
-"""One pass over the files before training: it finds broken ones early, and lets a resume notice changed ones."""
+"""The first read of each scan: it finds broken files, cuts tiles, and lets a resume notice changed files."""
 
 import zlib
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from functools import partial
-from typing import Any, Self
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import torch
 
 from select_lightning.core.errors import InputError
 from select_lightning.core.keys import MAX_CELLS_ACROSS
+from select_lightning.core.parallel import in_order
 from select_lightning.core.progress import Progress
-from select_lightning.datasets.dataset import Reader
+from select_lightning.core.scan import Scan
+from select_lightning.core.tile import MARGIN_CELLS, Point, Tile
+from select_lightning.core.tiling import extent
+from select_lightning.training.tiles import TileSource, Truth
 
 
-@dataclass(frozen=True)
-class _Facts:
+@dataclass(frozen=True, slots=True)
+class Facts:
     points: int
+    """Those that can be labelled or scored."""
     points_checksum: int
     labels_checksum: int
     diagonal: float
+    """Of the widest tile."""
+    origin: Point
+    tiles: tuple[Tile, ...]
 
 
 @dataclass(frozen=True)
-class Survey:
-    split: str
-    facts: dict[str, _Facts]
+class Reading:
+    facts: Facts
+    tiles: list[Scan]
+    truth: Truth
 
-    @classmethod
-    def take(cls, split: str, reader: Reader, scans: list[str], threads: int, progress: Progress) -> Self:
-        facts = {}
-        with ThreadPoolExecutor(max(threads, 1)) as pool, progress(f"Checking {split} scans", len(scans)) as advance:
-            for scan, found in zip(scans, pool.map(partial(_inspect, reader), scans), strict=True):
-                facts[scan] = found
-                advance(1)
-        return cls(split, facts)
+
+@dataclass
+class Survey:
+    """It reads nothing until asked, so that round 0 can pick from the same read."""
+
+    split: str
+    scans: list[str]
+    source: TileSource
+    reads_truth: bool
+    threads: int
+    progress: Progress
+    query_edge: float | None = None
+    facts: dict[str, Facts] = field(default_factory=dict)
+
+    def walk(self, scans: Iterable[str]) -> Iterator[Scan]:
+        """The tiles of these scans, without their truth."""
+        for reading in in_order(self.inspect, scans, self.threads):
+            yield from reading.tiles
+
+    def complete(self) -> dict[str, Facts]:
+        if len(self.facts) < len(self.scans):
+            unread = [scan for scan in self.scans if scan not in self.facts]
+            with self.progress(f"Checking {self.split} scans", len(unread)) as advance:
+                for _ in in_order(self.inspect, unread, self.threads):
+                    advance(1)
+        return self.facts
+
+    def inspect(self, scan: str) -> Reading:
+        reader = self.source.reader
+        cloud, truth = reader.scan(scan), reader.truth(scan) if self.reads_truth else None
+        if not len(cloud.xyz):
+            raise InputError(
+                f"{reader.path(scan)} has no point with finite coordinates. Export it again, or remove it."
+            )
+        if truth is not None and len(truth) != len(cloud.xyz) + cloud.blank_rows:
+            raise InputError(
+                f"{reader.path(scan)} has {len(cloud.xyz) + cloud.blank_rows:,} rows, but its labels have "
+                f"{len(truth):,}. Give each row one label, rows without coordinates too."
+            )
+        of_points = _checksum(cloud.xyz.T, cloud.attributes.T, cloud.raw_index)
+        of_labels = _checksum(None if truth is None else truth.short())
+        parts = self.source.prepare(cloud, truth, of_points, of_labels)
+        tiles = tuple(part.tile for part in parts if part.tile)
+        own = [
+            tile.holds(part.xyz).sum() if tile.count > 1 else len(part.xyz)
+            for tile, part in zip(tiles, parts, strict=True)
+        ]
+        diagonal = max(float(extent(part.xyz).norm()) for part in parts)
+        facts = Facts(int(sum(own)), of_points, of_labels, diagonal, cloud.origin, tiles)
+        self._require_fits(scan, facts)
+        self.facts[scan] = facts
+        return Reading(facts, parts, truth)
+
+    def tiles(self, scans: Iterable[str]) -> list[Tile]:
+        facts = self.complete()
+        return [tile for scan in scans for tile in facts[scan].tiles]
 
     @property
     def points(self) -> int:
-        return sum(facts.points for facts in self.facts.values())
+        return sum(facts.points for facts in self.complete().values())
 
-    def require_fits(self, edge: float, key: str) -> None:
-        """Refuse a grid so fine that some scan's cells would overflow their keys."""
+    def allow_queries(self, edge: float) -> None:
+        """From now on, refuse a scan that cannot be divided into voxels of this size."""
+        self.query_edge = edge
         for scan, facts in self.facts.items():
-            if facts.diagonal > edge * MAX_CELLS_ACROSS:
-                raise InputError(
-                    f"Scan {scan} is {facts.diagonal:.6g} m across, over the limit of {MAX_CELLS_ACROSS:,} cells of "
-                    f"{edge} m. Remove its stray points, or raise {key}."
-                )
+            self._require_fits(scan, facts)
 
     def state_dict(self) -> dict[str, Any]:
-        checksums = [(facts.points_checksum, facts.labels_checksum) for facts in self.facts.values()]
-        return {"scans": list(self.facts), "checksums": torch.tensor(checksums, dtype=torch.long)}
+        facts = self.complete()
+        checksums = [(facts[scan].points_checksum, facts[scan].labels_checksum) for scan in self.scans]
+        return {"scans": list(self.scans), "checksums": torch.tensor(checksums, dtype=torch.long)}
 
     def differences(self, state: dict[str, Any]) -> list[str]:
         """How these scans differ from those that `state_dict` once described."""
-        before = dict(zip(state["scans"], state["checksums"].tolist(), strict=True))
-        shared = [scan for scan in before if scan in self.facts]
+        before, now = dict(zip(state["scans"], state["checksums"].tolist(), strict=True)), self.complete()
+        shared = [scan for scan in before if scan in now]
         found = {
-            "missing": [scan for scan in before if scan not in self.facts],
-            "new": [scan for scan in self.facts if scan not in before],
-            "changed points in": [scan for scan in shared if before[scan][0] != self.facts[scan].points_checksum],
-            "changed labels in": [scan for scan in shared if before[scan][1] != self.facts[scan].labels_checksum],
+            "missing": [scan for scan in before if scan not in now],
+            "new": [scan for scan in self.scans if scan not in before],
+            "changed points in": [scan for scan in shared if before[scan][0] != now[scan].points_checksum],
+            "changed labels in": [scan for scan in shared if before[scan][1] != now[scan].labels_checksum],
         }
         return [
             f"{what} {self.split} scan {scans[0]}" + (f" and {len(scans) - 1:,} more" if scans[1:] else "")
@@ -70,13 +124,21 @@ class Survey:
             if scans
         ]
 
+    def _require_fits(self, scan: str, facts: Facts) -> None:
+        edge, margin = self.query_edge, MARGIN_CELLS * self.source.tiler.voxel_size
+        if edge and facts.diagonal > edge * MAX_CELLS_ACROSS:
+            raise InputError(
+                f"Scan {scan} is {facts.diagonal:.6g} m across, over the limit of {MAX_CELLS_ACROSS:,} cells of "
+                f"{edge} m. Remove its stray points, or raise query.voxel_size."
+            )
+        if edge and len(facts.tiles) > 1 and edge > margin:
+            raise InputError(
+                f"Scan {scan} is cut into tiles that overlap by {margin:g} m. Lower query.voxel_size to that."
+            )
 
-def _inspect(reader: Reader, scan: str) -> _Facts:
-    cloud = reader.scan(scan)
-    axes, attributes = (np.ascontiguousarray(values.numpy().T) for values in (cloud.xyz, cloud.attributes))
-    return _Facts(
-        points=len(cloud.xyz),
-        points_checksum=zlib.crc32(attributes.data, zlib.crc32(axes.data)),
-        labels_checksum=zlib.crc32(reader.truth(scan).numpy().astype("<i2").data),
-        diagonal=float(np.linalg.norm(axes.max(axis=1).astype(float) - axes.min(axis=1))),
-    )
+
+def _checksum(*tensors: torch.Tensor | None) -> int:
+    total = 0
+    for values in (values for values in tensors if values is not None and values.numel()):
+        total = zlib.crc32(np.ascontiguousarray(values.numpy()).data, total)
+    return total

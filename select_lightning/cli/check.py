@@ -1,0 +1,58 @@
+"""select-lightning check"""
+
+from select_lightning.cli.experiment import Experiment
+from select_lightning.core.errors import InputError
+from select_lightning.runs.audit import Audit
+from select_lightning.runs.picture import draw_scan
+from select_lightning.runs.plan import first_round_estimate, plan
+from select_lightning.training import ActiveDataModule
+
+
+def run(arguments: list[str]) -> None:
+    experiment = Experiment("check", arguments)
+    model, data, query, terminal = experiment.model, experiment.datamodule, experiment.query, experiment.terminal
+    trainer = experiment.build_trainer([])
+    data.prepare_data()
+    data.index("fit")
+    training = data.surveys["training"]
+    training.allow_queries(query.voxel_size)
+    audits = [
+        Audit.of(survey, len(data.classes), query.voxel_size) for survey in (training, data.surveys["validation"])
+    ]
+
+    found = {audit.survey.split.capitalize(): audit.describe(_expected(data, audit)) for audit in audits}
+    terminal.show_plan({**found, "Poses": _poses(data)})
+    if data.dataset.has_labels:
+        terminal.show_shares(data.classes, {audit.survey.split: audit.class_points.tolist() for audit in audits})
+    if training.scans:
+        per_voxel = audits[0].points_per_voxel
+        estimate = first_round_estimate(data, query, per_voxel)
+        terminal.show_plan({**plan(trainer, model, data, query, per_voxel), "Cost": estimate})
+        picture = experiment.config.run_dir.expanduser() / "check.png"
+        draw_scan(picture, training.inspect(training.scans[len(training.scans) // 2]), data)
+        terminal.say(f"One scan: {picture}")
+
+    if broken := [message for audit in audits for message in audit.broken]:
+        for message in broken:
+            terminal.say(f"Broken: {message}")
+        raise InputError(f"{len(broken):,} scan{'s are' if broken[1:] else ' is'} broken. The first: {broken[0]}")
+    if not data.dataset.has_labels:
+        terminal.say(
+            "The scans are sound. They have no labels, which fit needs: set data.dataset.label_field or label_file."
+        )
+        return
+    query.require_needs(model, data)
+    model.start_from_other_run(data)
+    terminal.say("No problem found.")
+
+
+def _expected(data: ActiveDataModule, audit: Audit) -> int | None:
+    parts = data.train_split if audit.survey.split == "training" else data.val_split
+    return data.reader.official_size(parts, data.val_split)
+
+
+def _poses(data: ActiveDataModule) -> str:
+    try:
+        return f"found for all {len(data.reader.poses(data.train_scans)):,} training scans"
+    except InputError as error:
+        return f"none. {error}"

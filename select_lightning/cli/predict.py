@@ -1,0 +1,100 @@
+"""select-lightning predict"""
+
+import argparse
+from collections import Counter
+from pathlib import Path
+from typing import get_args
+
+from select_lightning.cli.trained import checkpoint_parser, open_trained
+from select_lightning.core.errors import InputError, require
+from select_lightning.core.parallel import in_order
+from select_lightning.core.scan import Scan
+from select_lightning.datasets import Custom, Dataset
+from select_lightning.datasets.folder_reader import scans_among
+from select_lightning.formats import Cloud
+from select_lightning.formats.finding import find_clouds
+from select_lightning.formats.reading import SUFFIXES
+from select_lightning.runs.predictions import Format, Predictions
+from select_lightning.training.inference import predicting
+
+READ_AHEAD = 1
+
+
+def run(arguments: list[str]) -> None:
+    known, overrides = _parser().parse_known_args(arguments)
+    experiment = open_trained("predict", known.ckpt_path, overrides)
+    model, data, terminal = experiment.model, experiment.datamodule, experiment.terminal
+    dataset, output = data.dataset, Predictions(known.output.expanduser(), known.format, data.dataset)
+    if known.metres_per_unit is not None:
+        require(known.metres_per_unit > 0, "--metres_per_unit", known.metres_per_unit, "above 0")
+        dataset.metres_per_unit = known.metres_per_unit
+    dataset.columns = [name for word in known.columns for name in word.replace(",", " ").split()] or dataset.columns
+    targets = output.targets(_files(known.input.expanduser(), known.split, dataset, output.folder))
+    model.join(experiment.build_trainer([]))
+
+    def read(path: Path) -> tuple[Cloud, Scan] | Exception:
+        try:
+            return (cloud := dataset.read_cloud(path)), dataset.to_scan(str(path), cloud)
+        except (InputError, OSError) as error:
+            return error
+
+    failures, written, points, lacking = [], [], 0, Counter[str]()
+    with predicting(model) as predictor, terminal.progress("Predicting", len(targets)) as advance:
+        for target, found in zip(targets.values(), in_order(read, targets, READ_AHEAD), strict=True):
+            try:
+                if isinstance(found, Exception):
+                    raise found
+                labels = predictor.label(found[1], data.tiler)
+            except (InputError, OSError) as error:  # one bad file does not cost the others their labels
+                failures.append(str(error))
+            else:
+                output.write(target, found[0], labels.numpy())
+                written.append(target)
+                points += len(labels)
+                lacking.update(name for name in dataset.attributes if name not in found[0])
+            advance(1)
+
+    for name, count in lacking.items():
+        terminal.say(f"No {name} in {count:,} of the files. The model was trained with it, so expect worse labels.")
+    if written:
+        where = written[0] if len(written) == 1 else f"{len(written):,} files in {output.folder}"
+        terminal.say(f"Wrote labels for {points:,} points: {where}")
+    if written and (archive := output.finish(written)):
+        terminal.say(f"Submission: {archive}")
+    for failure in failures[1:]:
+        terminal.say(f"Not predicted: {failure}")
+    if failures:
+        raise InputError(failures[0] + (f" {len(failures) - 1:,} more failed; see above." if failures[1:] else ""))
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = checkpoint_parser(
+        "predict",
+        "Label every point of new scans, in their own order. Options of fit, such as --trainer.accelerator or "
+        "--data.tile_sites, override the checkpoint's.",
+    )
+    parser.add_argument("--input", type=Path, required=True, metavar="FILE|DIR", help=", ".join(SUFFIXES))
+    parser.add_argument("--output", type=Path, required=True, metavar="DIR")
+    parser.add_argument("--format", type=str.lower, choices=get_args(Format), default="ply")
+    parser.add_argument("--split", nargs="+", metavar="PART", help="take only these parts of a download, such as test")
+    parser.add_argument("--columns", nargs="+", default=[], metavar="NAME", help="for files that do not name their own")
+    parser.add_argument("--metres_per_unit", type=float, metavar="M", help="0.3048 for feet")
+    return parser
+
+
+def _files(source: Path, split: list[str] | None, dataset: Dataset, output: Path) -> list[Path]:
+    if not source.exists():
+        raise InputError(f"--input {source} does not exist. Name a cloud or a folder of clouds.")
+    if split:
+        reader = dataset.open(source)
+        return [reader.path(scan) for scan in reader.index(dataset.parts(split), "--split")]
+    if source.is_file():
+        return [source]
+    files = find_clouds(source)
+    if isinstance(dataset, Custom):
+        files = scans_among(files, source, None, dataset.label_file, dataset.poses)
+    if source.resolve() in output.resolve().parents:  # earlier predictions are no input
+        files = [path for path in files if not path.resolve().is_relative_to(output.resolve())]
+    if not files:
+        raise InputError(f"--input {source} holds no {', '.join(SUFFIXES)} files. Name the folder of your scans.")
+    return files

@@ -1,0 +1,29 @@
+# SELECT on S3DIS. Another area in val_split gives that fold.
+run_dir: runs/s3dis
+seed_everything: 0
+data:
+  dataset: S3DIS
+  root: data/S3DIS
+  voxel_size: 0.05
+  batch_size: 4
+  num_workers: 4
+  train_split: ["*"] # every area that does not validate
+  val_split: [Area_5]
+model:
+  backbone: SPVCNN
+  engine: auto
+  lr: 0.01
+query:
+  strategy: Select
+  voxel_size: 0.25
+  first_round: Random
+  per_scan: 1
+  every_n_epochs: 3
+  rounds: 5
+  budget: 6000
+  round_budget: null
+  oracle: ground_truth
+trainer:
+  max_epochs: 60
+wandb:
+  mode: offline

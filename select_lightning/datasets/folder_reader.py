@@ -1,0 +1,139 @@
+"""Reading any folder of clouds, with labels in a field or in a file beside each."""
+
+import os
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from jaxtyping import Float, Int
+from numpy.typing import NDArray
+from torch import Tensor
+
+from select_lightning.core.errors import InputError
+from select_lightning.core.scan import Scan
+from select_lightning.datasets.dataset import Dataset, Reader, missing_root, size_of
+from select_lightning.datasets.poses import read_poses
+from select_lightning.formats import Cloud
+from select_lightning.formats.finding import find_clouds
+from select_lightning.formats.reading import SUFFIXES, read_again_and_again
+
+_LABEL_HEADERS = ("label", "labels", "class", "classification")
+
+
+class FolderReader(Reader):
+    """A scan's id is its path below the root, without the suffix."""
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        root: Path,
+        pattern: str | None,
+        label_field: str | None,
+        label_file: str | None,
+        poses: str | None,
+    ) -> None:
+        self.dataset, self.root = dataset, root
+        self.label_field, self.label_file, self.poses_name = label_field, label_file, poses
+        self._paths: dict[str, Path] = {}
+        for path in scans_among(find_clouds(root), root, pattern, label_file, poses):
+            scan = path.relative_to(root).with_suffix("").as_posix()
+            if (twin := self._paths.setdefault(scan, path)) != path:
+                raise InputError(f"{twin} and {path.name} would both be scan {scan}. Choose with data.dataset.pattern.")
+        if not self._paths:
+            raise missing_root(root, f"{pattern or ', '.join(SUFFIXES)} files", "the folder of your scans")
+
+    def index(self, parts: Sequence[str], key: str) -> list[str]:
+        chosen: set[str] = set()
+        for part in parts:
+            if not (own := self._scans_of.get(part) or [scan for scan in self._paths if fnmatchcase(scan, part)]):
+                raise InputError(
+                    f"{key} names '{part}', which matches no scan in {self.root}. "
+                    f"Use folders, patterns with *, or scans such as {next(iter(self._paths))}; quote numbers."
+                )
+            chosen.update(own)
+        return [scan for scan in self._paths if scan in chosen]
+
+    def path(self, scan: str) -> Path:
+        return self._paths[scan]
+
+    def scan(self, scan: str) -> Scan:
+        return self.dataset.to_scan(scan, self._cloud(scan))
+
+    def truth(self, scan: str) -> Int[Tensor, " points"]:
+        if self.label_field:
+            return self.dataset.class_map(self._cloud(scan).column(self.label_field), self.path(scan))
+        assert self.label_file
+        path = _label_path(self.path(scan), self.label_file)
+        return self.dataset.class_map(_read_labels(path), path)
+
+    def poses(self, scans: Sequence[str]) -> Float[Tensor, "scans 4 4"]:
+        if not self.poses_name:
+            raise InputError("These scans have no poses. Name their file in data.dataset.poses.")
+        return torch.from_numpy(np.array([self._pose_of[scan] for scan in scans]))
+
+    def _cloud(self, scan: str) -> Cloud:
+        return read_again_and_again(self.path(scan), self.dataset.columns)
+
+    @cached_property
+    def _scans_of(self) -> dict[str, list[str]]:
+        """The scans that each folder, id and file name stands for."""
+        found: dict[str, list[str]] = {}
+        for scan, path in self._paths.items():
+            folders = [scan[:end] for end, letter in enumerate(scan) if letter == "/"]
+            for name in (*folders, scan, scan + path.suffix):
+                found.setdefault(name, []).append(scan)
+        return found
+
+    @cached_property
+    def _pose_of(self) -> dict[str, NDArray[np.float64]]:
+        assert self.poses_name
+        scans_of: dict[Path, list[str]] = {}
+        for scan, path in self._paths.items():
+            files = [self.root / folder / self.poses_name for folder in path.relative_to(self.root).parents]
+            scans_of.setdefault(next(filter(Path.exists, files), files[-1]), []).append(scan)
+        found: dict[str, NDArray[np.float64]] = {}
+        for file, scans in scans_of.items():
+            if len(poses := read_poses(file)) != len(scans):
+                raise InputError(f"{file} has {len(poses):,} poses for {len(scans):,} scans. Give each scan one line.")
+            poses[:, :3, 3] *= self.dataset.metres_per_unit
+            found |= zip(scans, poses, strict=True)
+        return found
+
+
+def scans_among(
+    files: list[Path], root: Path, pattern: str | None, label_file: str | None, poses: str | None
+) -> list[Path]:
+    """Label and pose files can have a cloud's suffix."""
+    if pattern:
+        names = ((path, path.relative_to(root).as_posix().lower()) for path in files)
+        files = [
+            path for path, name in names if any(fnmatchcase(name, start + pattern.lower()) for start in ("", "*/"))
+        ]
+    labels = {own for path in files if label_file and (own := _label_path(path, label_file)) != path}
+    return [
+        path for path in files if Path(os.path.normpath(path)) not in labels and path.name != Path(poses or "").name
+    ]
+
+
+def _label_path(cloud: Path, label_file: str) -> Path:
+    return Path(os.path.normpath(cloud.parent / label_file.replace("{stem}", cloud.stem)))
+
+
+def _read_labels(path: Path) -> NDArray[Any]:
+    size = size_of(path, "Add it, or correct data.dataset.label_file.")
+    try:
+        if path.suffix.lower() == ".label" and size % 4 == 0:
+            return np.fromfile(path, "<u2")[::2]  # the other half of each is the instance
+        if path.suffix.lower() == ".npy":
+            values: NDArray[Any] = np.load(path)
+            return values.ravel()
+        lines = [own for line in path.read_text(encoding="utf-8-sig").splitlines() if (own := line.strip(' \t,;"'))]
+    except (ValueError, EOFError):
+        raise InputError(
+            f"{path} is not a label file. Use .npy, .label (uint32), or UTF-8 text with a label a line."
+        ) from None
+    return np.array(lines[1:] if "".join(lines[:1]).lower() in _LABEL_HEADERS else lines, str)

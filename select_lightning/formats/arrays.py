@@ -1,0 +1,32 @@
+"""Bare arrays: float32 records without a header, and NumPy files."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from select_lightning.core.errors import InputError
+from select_lightning.formats.cloud import NAME_THE_COLUMNS, XYZ, Cloud
+
+NUSCENES_COLUMNS = (*XYZ, "intensity", "ring")
+
+
+def read_bin(path: Path, names: Sequence[str] | None = None) -> Cloud:
+    if names is None and path.name.lower().endswith(".pcd.bin"):
+        names = NUSCENES_COLUMNS
+    width, size = len(names or (*XYZ, "intensity")), path.stat().st_size
+    if size % (4 * width):
+        raise InputError(
+            f"{path} is truncated, or does not have {width} float32 values a point: it has {size:,} bytes. "
+            f"Restore it. Or: {NAME_THE_COLUMNS}"
+        )
+    return Cloud.unnamed(path, list(np.fromfile(path, "<f4").reshape(-1, width).T), names)
+
+
+def read_npy(path: Path, names: Sequence[str] | None = None) -> Cloud:
+    array = np.load(path)
+    if array.dtype.names:
+        return Cloud.of_records(path, array.ravel())
+    if array.ndim not in (2, 3) or array.dtype.kind not in "iuf":
+        raise InputError(f"{path} has shape {array.shape} and type {array.dtype}. Save numbers, a row for each point.")
+    return Cloud.unnamed(path, list(array.reshape(-1, array.shape[-1]).T), names)

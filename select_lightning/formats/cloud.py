@@ -1,0 +1,133 @@
+"""A file's points as named columns, whatever its format."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from select_lightning.core.cache import Arrays
+from select_lightning.core.errors import InputError
+
+XYZ, RGB = ("x", "y", "z"), ("red", "green", "blue")
+NAME_THE_COLUMNS = "Name its columns in data.dataset.columns, or with predict's --columns."
+_OTHER_NAMES = {
+    "x": ("easting", "east", "point_x", "pos_x", "points:0"),
+    "y": ("northing", "north", "point_y", "pos_y", "points:1"),
+    "z": ("elevation", "altitude", "height", "point_z", "pos_z", "points:2"),
+    "intensity": ("i", "remission", "reflectance", "reflectivity"),
+    **{name: (name[0], f"diffuse_{name}") for name in RGB},
+}
+_USUAL_COLUMNS = {3: XYZ, 4: (*XYZ, "intensity"), 6: XYZ + RGB, 7: (*XYZ, "intensity", *RGB)}
+
+
+def plain(name: str) -> str:
+    """A column's name without its case, its unit, or what CloudCompare puts before it."""
+    return re.sub(r"^[/#\s]*(scalar_)?|\s*([(\[].*[)\]])?\s*$", "", name.casefold()).replace(" ", "_")
+
+
+def spelling_of(name: str, among: Iterable[str]) -> str | None:
+    present = set(among)
+    return next((known for known in (plain(name), *_OTHER_NAMES.get(plain(name), ())) if known in present), None)
+
+
+@dataclass(frozen=True)
+class Cloud:
+    """Every row of the file, in its order and with its own number types."""
+
+    path: Path
+    columns: dict[str, NDArray[Any]]
+    lines: NDArray[np.int64] | None = None
+    """The line that each row stands on, in a text file."""
+
+    @classmethod
+    def named(cls, path: Path, columns: Iterable[tuple[str, NDArray[Any]]]) -> Self:
+        """Where two names differ only in spelling, the first counts."""
+        found: dict[str, NDArray[Any]] = {}
+        for name, values in columns:
+            found.setdefault(plain(name), values)
+        return cls(path, found)
+
+    @classmethod
+    def of_records(cls, path: Path, records: NDArray[Any]) -> Self:
+        kinds = {name: records.dtype[name].kind for name in records.dtype.names or ()}
+        return cls.named(path, ((name, records[name]) for name, kind in kinds.items() if kind in "biufU"))
+
+    @classmethod
+    def unnamed(cls, path: Path, columns: Sequence[NDArray[Any]], names: Sequence[str] | None) -> Self:
+        """Without `names`, only the usual layouts are taken, and only if the values bear them out."""
+        if names is not None and len(names) != len(columns):
+            raise InputError(f"{path} has {len(columns)} columns, but {len(names)} are named. {NAME_THE_COLUMNS}")
+        if names is None and len(columns) not in _USUAL_COLUMNS:
+            raise InputError(f"{path} has {len(columns)} columns without names. {NAME_THE_COLUMNS}")
+        cloud = cls.named(path, zip(names or _USUAL_COLUMNS[len(columns)], columns, strict=True))
+        for name in list(cloud.columns)[3:] if names is None else ():
+            values = cloud.numbers(name)
+            if (values < 0).any() or (name in RGB and (values[values > 1] % 1).any()):
+                raise InputError(f"{path} is not {', '.join(cloud.columns)}, by its values. {NAME_THE_COLUMNS}")
+        return cloud
+
+    @classmethod
+    def from_arrays(cls, path: Path, arrays: Arrays) -> Self:
+        columns = {str(name): arrays[str(index)] for index, name in enumerate(arrays["names"])}
+        return cls(path, columns, arrays.get("lines"))
+
+    def arrays(self) -> Arrays:
+        lines = {} if self.lines is None else {"lines": self.lines}
+        numbered = {str(index): values for index, values in enumerate(self.columns.values())}
+        return {"names": np.array(list(self.columns)), **numbered, **lines}
+
+    def __len__(self) -> int:
+        return len(next(iter(self.columns.values()), ()))
+
+    def __contains__(self, name: str) -> bool:
+        return spelling_of(name, self.columns) is not None
+
+    def column(self, name: str) -> NDArray[Any]:
+        if (found := spelling_of(name, self.columns)) is None:
+            present = ", ".join(list(self.columns)[:20]) or "none"
+            raise InputError(
+                f"{self.path} has no field '{name}'; its fields are {present}. Rename one, or the setting."
+            )
+        return self.columns[found]
+
+    def numbers(self, name: str) -> NDArray[Any]:
+        values = self.column(name)
+        if values.dtype.kind != "U":
+            return values
+        row = next((row for row, text in enumerate(values) if not is_number(text)), 0)
+        raise InputError(
+            f"{self.place(row)}: {name} is {str(values[row])[:40]!r}, which is not a plain number. "
+            "Write numbers like -1234.5, with one kind of decimal mark throughout and no thousands separator."
+        )
+
+    def brightness(self, name: str, top: float = 1) -> NDArray[Any]:
+        """Intensity or a colour from 0 to `top`, whether the file has fractions, bytes or 16 bits."""
+        values = np.nan_to_num(self.numbers(name), posinf=0, neginf=0)
+        together = [own for own in RGB if own in self] if name in RGB else []
+        highest = max(np.nanmax(own, initial=0) for own in (values, *map(self.numbers, together)))
+        full = next((full for full in (1, 255, 65535) if highest <= full and values.min() >= 0), None)
+        scaled: NDArray[Any] = values * (top / full) if full else top * self.stretched(name)
+        return scaled
+
+    def stretched(self, name: str, bounds: tuple[float, float] | None = None) -> NDArray[np.float64]:
+        """From 0 to 1 between the bounds, or between the column's 1st and 99th percentile."""
+        values = self.numbers(name).astype(float)
+        known = values[np.isfinite(values)]
+        low, high = bounds or (np.quantile(known, (0.01, 0.99)) if len(known) else (0, 0))
+        stretched: NDArray[np.float64] = np.nan_to_num((values - low) / (high - low or 1)).clip(0, 1)
+        return stretched
+
+    def place(self, row: int) -> str:
+        return f"{self.path}, point {row}" if self.lines is None else f"{self.path}, line {self.lines[row]}"
+
+
+def is_number(text: str) -> bool:
+    try:
+        float(text)
+    except ValueError:
+        return False
+    return True

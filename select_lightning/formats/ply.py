@@ -1,0 +1,28 @@
+"""The vertices of PLY files."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+from plyfile import PlyData, PlyElement, PlyElementParseError
+
+from select_lightning.formats.cloud import Cloud
+
+
+def read_ply(path: Path) -> Cloud:
+    try:
+        # Faces of a known length are mapped and never read. Otherwise they are parsed one by one.
+        data = PlyData.read(path, known_list_len={"face": {"vertex_indices": 3}})
+    except PlyElementParseError:
+        data = PlyData.read(path)
+    return Cloud.of_records(path, np.array(data["vertex"].data))
+
+
+def write_ply(stream: BinaryIO, columns: Mapping[str, NDArray[Any]], comments: Sequence[str]) -> None:
+    vertices = np.rec.fromarrays(
+        list(columns.values()), formats=[own.dtype for own in columns.values()], names=list(columns)
+    )
+    one_line_each = [comment.encode("unicode_escape").decode() for comment in comments]
+    PlyData([PlyElement.describe(vertices, "vertex")], byte_order="<", comments=one_line_each).write(stream)

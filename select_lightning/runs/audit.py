@@ -1,0 +1,96 @@
+"""What a split holds, file by file, for `check`. Unlike a run, it goes on past a broken file."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+import torch
+from jaxtyping import Int
+from torch import Tensor
+
+from select_lightning.core.errors import InputError
+from select_lightning.core.parallel import in_order
+from select_lightning.core.scan import IGNORE, Batch
+from select_lightning.core.tile import ORIGIN
+from select_lightning.core.tiling import first_in_cell
+from select_lightning.core.voxels import Voxels
+from select_lightning.training.survey import Survey
+
+MEASURED_SCANS = 200
+"""Counting voxels costs more than reading, so it is done on this many scans, evenly spaced."""
+_NOTES = {
+    "blank": "with rows that have no coordinates",
+    "shifted": "shifted to the origin",
+    "tiled": "cut into tiles",
+    "flat": "with a missing or constant attribute",
+}
+
+
+@dataclass
+class Audit:
+    survey: Survey
+    class_points: Int[Tensor, " classes"]
+    """The last counts the ignored points."""
+    totals: Counter[str] = field(default_factory=Counter)
+    broken: list[str] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, survey: Survey, classes: int, query_edge: float) -> "Audit":
+        """Leaves only the sound scans in the survey."""
+        audit, scans = cls(survey, torch.zeros(classes + 1, dtype=torch.long)), list(survey.scans)
+        measured = set(scans[:: -(-len(scans) // MEASURED_SCANS) or 1])
+
+        def examine(scan: str) -> tuple[Counter[str], Tensor | int] | str:
+            try:
+                return _examine(survey, scan, classes, query_edge if scan in measured else None)
+            except (InputError, OSError) as error:
+                return str(error)
+
+        with survey.progress(f"Checking {survey.split} scans", len(scans)) as advance:
+            for found in in_order(examine, scans, survey.threads):
+                if isinstance(found, str):
+                    audit.broken.append(found)
+                else:
+                    audit.totals.update(found[0])
+                    audit.class_points += found[1]
+                advance(1)
+        survey.scans[:] = [scan for scan in scans if scan in survey.facts]
+        return audit
+
+    @property
+    def points_per_voxel(self) -> float:
+        return self.totals["measured points"] / max(self.totals["voxels"], 1)
+
+    def describe(self, expected: int | None) -> str:
+        totals, sound = self.totals, len(self.survey.scans)
+        text = f"{sound + len(self.broken):,} scans"
+        if expected:
+            text += f" of the {expected:,} that the whole download has"
+        if self.broken:
+            text += f", {len(self.broken):,} of them broken"
+        if totals["measured"]:
+            sites, voxels = (totals[name] // totals["measured"] for name in ("sites", "voxels"))
+            text += (
+                f"; {self.survey.points:,} points. A scan has about {self.survey.points // sound:,} points, "
+                f"{sites:,} sites of the network's grid and {voxels:,} query voxels"
+            )
+        notes = [f"{totals[key]:,} {note}" for key, note in _NOTES.items() if totals[key]]
+        return f"{text}. Scans: {', '.join(notes)}" if notes else text
+
+
+def _examine(survey: Survey, scan: str, classes: int, query_edge: float | None) -> tuple[Counter[str], Tensor | int]:
+    reading, grid = survey.inspect(scan), survey.source.tiler.voxel_size
+    first = reading.tiles[0]
+    totals = Counter(
+        blank=int(first.blank_rows > 0),
+        shifted=int(reading.facts.origin != ORIGIN),
+        tiled=int(len(reading.tiles) > 1),
+        flat=int((first.attributes == first.attributes[0]).all(dim=0).any()),
+    )
+    if query_edge:
+        totals.update({"measured": 1, "measured points": reading.facts.points})
+        for part in reading.tiles:
+            batch = Batch.of([part], grid)
+            totals["sites"] += int((first_in_cell(part.xyz, grid) & ~batch.in_margin(part.xyz)).sum())
+            totals["voxels"] += len(Voxels.partition(batch, query_edge))
+    truth = reading.truth
+    return totals, 0 if truth is None else truth.masked_fill(truth == IGNORE, classes).bincount(minlength=classes + 1)

@@ -1,0 +1,44 @@
+"""Starting from another run's weights, whose classes and inputs may differ."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import torch
+from torch import nn
+
+from select_lightning.core.errors import InputError
+from select_lightning.datasets.class_map import spoken
+from select_lightning.training import checkpoints
+
+_STEM = "backbone.stem.0.weight"
+
+
+def warm_start(module: nn.Module, path: Path, classes: Sequence[str], inputs: Mapping[str, float]) -> list[str]:
+    """Copy the backbone, and the classifier's rows for classes of the same name, which are returned."""
+    checkpoint = checkpoints.read(path)
+    given, own = checkpoint["state_dict"], {name: value.clone() for name, value in module.state_dict().items()}
+    shapes = [
+        {name: value.shape for name, value in weights.items() if name.startswith("backbone.") and name != _STEM}
+        for weights in (given, own)
+    ]
+    if shapes[0] != shapes[1]:
+        raise InputError(
+            f"model.weights_from names {path}, whose network is another. "
+            "Set model.backbone and its width as they were there."
+        )
+    own |= {name: given[name] for name in shapes[0]}
+
+    # An input that the other run lacked starts without effect, and one in other units is converted.
+    before = checkpoint[checkpoints.SECTION]["inputs"]
+    own[_STEM] = torch.zeros_like(own[_STEM])
+    for index, (name, scale) in enumerate(inputs.items()):
+        if name in before:
+            own[_STEM][:, index] = given[_STEM][:, list(before).index(name)] * (before[name] / scale)
+
+    row_of = {spoken(name): row for row, name in enumerate(checkpoint["hyper_parameters"]["classes"])}
+    shared = [name for name in classes if spoken(name) in row_of]
+    for key in ("classifier.weight", "classifier.bias"):
+        for name in shared:
+            own[key][classes.index(name)] = given[key][row_of[spoken(name)]]
+    module.load_state_dict(own)
+    return shared
