@@ -11,11 +11,11 @@ from tempfile import TemporaryDirectory
 import loop
 import steps
 import torch
+from measure import link_scans
 from rich.console import Console
 from rich.table import Table
 from workload import Workload
 
-from select_lightning.datasets import SemanticKITTI
 from select_lightning.datasets.simulator import simulate
 
 
@@ -51,18 +51,6 @@ def main():
             print(f"At width {workload.width} and {workload.voxel_size} m, on {settings.loop_scans} scans:")
             print(f"  a fit epoch from files runs at {share:.0%} of the bare step rate")
             print(f"  a SELECT query takes {multiple:.2f} times an inference pass")
-
-
-def link_scans(source, root, count):
-    """One sequence of links, spread evenly over the labelled scans."""
-    labels = sorted(SemanticKITTI().open(source.absolute()).sequences.glob("*/labels/*.label"))
-    for folder in ("velodyne", "labels"):
-        (root / "00" / folder).mkdir(parents=True)
-    for frame in range(count):
-        label = labels[frame * len(labels) // count]
-        (root / "00" / "labels" / f"{frame:06d}.label").symlink_to(label)
-        (root / "00" / "velodyne" / f"{frame:06d}.bin").symlink_to(label.parents[1] / "velodyne" / f"{label.stem}.bin")
-    return root
 
 
 def alone(function, *arguments):

@@ -7,8 +7,10 @@ from helpers import error_of, fit, sequence
 
 from select_lightning import ActiveDataModule
 from select_lightning.cli.config_file import read_config
+from select_lightning.cli.experiment import Experiment
 from select_lightning.cli.main import main
 from select_lightning.core.errors import InputError
+from select_lightning.runs.settings import flattened
 
 
 def shorten(path, by):
@@ -108,6 +110,15 @@ def test_a_bad_config_file_is_named(root, tmp_path, capsys, text, said):
 def test_a_config_as_windows_saves_it(tmp_path, encoding):
     (tmp_path / "mine.yaml").write_bytes("\r\nrun_dir: läufe\r\nmodel:\r\n  # lr: 1\r\n".encode(encoding))
     assert read_config(str(tmp_path / "mine.yaml")) == {"run_dir": "läufe"}
+
+
+def test_class_names_in_any_case_and_text_beyond_the_basic_plane(tmp_path):
+    (path := tmp_path / "mine.yaml").write_bytes(
+        "run_dir: \U0001f697\ndata: {dataset: semanticposs}\nmodel: {backbone: }".encode()
+    )
+    config = Experiment("fit", ["--config", str(path), "--query.strategy", "RANDOM"]).resolved_config()
+    chosen = [dict(flattened(config))[key] for key in ("run_dir", "data.dataset", "model.backbone", "query.strategy")]
+    assert chosen == ["\U0001f697", "SemanticPOSS", "SPVCNN", "Random"]
 
 
 def flip_a_weight(path):

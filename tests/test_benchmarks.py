@@ -3,8 +3,8 @@
 import loop
 import steps
 import torch
+from measure import link_scans
 from peers import PeerNet
-from run import link_scans
 from workload import Workload
 
 from select_lightning import SegmentationModule

@@ -55,4 +55,4 @@ def _poses(data: ActiveDataModule) -> str:
     try:
         return f"found for all {len(data.reader.poses(data.train_scans)):,} training scans"
     except InputError as error:
-        return f"none. {error}"
+        return str(error)

@@ -3,7 +3,8 @@
 import json
 import re
 from difflib import get_close_matches
-from inspect import isabstract
+from importlib import import_module
+from inspect import isabstract, isclass
 from typing import Any
 
 from jsonargparse import ArgumentError, ArgumentParser, Namespace
@@ -45,8 +46,14 @@ def parse(parser: ArgumentParser, arguments: list[str], base: dict[str, Any] | N
     words = [part for word in arguments for part in (word.split("=", 1) if word.startswith("--config=") else [word])]
     files = {at: word for at, word in enumerate(words) if at and words[at - 1] in CONFIG_FLAGS}
     for at, name in files.items():
-        words[at] = json.dumps(read_config(name), default=str)
-    first = ["--config", json.dumps(base)] if base else []
+        words[at] = _as_argument(read_config(name))
+    for at, word in enumerate(words):
+        flag, equals, value = word.partition("=")
+        if equals and flag[2:] in CHOICES:
+            words[at] = f"{flag}={class_named(flag[2:], value)}"
+        elif at and words[at - 1][2:] in CHOICES:
+            words[at] = class_named(words[at - 1][2:], word)
+    first = ["--config", _as_argument(base)] if base else []
     try:
         return parser.parse_args([*first, *words])
     except ArgumentError as error:
@@ -54,6 +61,25 @@ def parse(parser: ArgumentParser, arguments: list[str], base: dict[str, Any] | N
         guilty = (name for at, name in files.items() if _fails_only_with_last(parser, [*first, *words[: at + 1]]))
         source = next((f"{name}: " for name in guilty), "")
         raise InputError(source + explain(str(error), parser)) from None
+
+
+def class_named(key: str, typed: str) -> str:
+    """Papers write SELECT and nuScenes."""
+    return next((name for name in _classes_for(key) if name.lower() == typed.strip().lower()), typed)
+
+
+def _as_argument(config: dict[str, Any]) -> str:
+    for key in CHOICES:
+        section, name = key.split(".")
+        if not isinstance(settings := config.get(section), dict) or name not in settings:
+            continue
+        if (value := settings[name]) is None:  # left empty, it changes nothing
+            del settings[name]
+        elif isinstance(value, str):
+            settings[name] = class_named(key, value)
+        elif isinstance(value, dict) and isinstance(value.get("class_path"), str):
+            value["class_path"] = class_named(key, value["class_path"])
+    return json.dumps(config, default=str, ensure_ascii=False)
 
 
 def _fails_only_with_last(parser: ArgumentParser, words: list[str]) -> bool:
@@ -82,7 +108,8 @@ def explain(message: str, parser: ArgumentParser) -> str:
         return reason
     key = named[1]
     if found := re.search(r"Expected a dot import path string: (.*)", reason):
-        return f"{key} is {found[1]!r}; it must be {_classes_for(key)}, or the import path of your own class."
+        known = ", ".join(_classes_for(key)) or "a known name"
+        return f"{key} is {found[1]!r}; it must be {known}, or the import path of your own class."
     if found := re.search(r"Expected an? (?:<class '(\w+)'>|typing.Literal\[(.*?)\])", reason):
         given = re.findall(r"(?:Got|Given) value: (.*)", message)
         inner = re.findall(r'Parser key "([^"]+)"', message)
@@ -92,9 +119,9 @@ def explain(message: str, parser: ArgumentParser) -> str:
     return f"{key}: {reason}"
 
 
-def _classes_for(key: str) -> str:
-    def concrete(family: type[Any]) -> list[str]:
-        own = [] if isabstract(family) else [family.__name__]
-        return own + [name for child in family.__subclasses__() for name in concrete(child)]
-
-    return ", ".join(sorted(concrete(CHOICES[key][0]))) if key in CHOICES else "a known name"
+def _classes_for(key: str) -> list[str]:
+    if key not in CHOICES:
+        return []
+    family = CHOICES[key][0]
+    offered = vars(import_module(family.__module__.rpartition(".")[0])).items()
+    return sorted(name for name, own in offered if isclass(own) and issubclass(own, family) and not isabstract(own))

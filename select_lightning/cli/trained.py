@@ -27,7 +27,7 @@ def open_trained(command: str, path: Path, overrides: list[str]) -> Experiment:
     experiment = Experiment(command, overrides, {section: _portable(config[section]) for section in ("data", "model")})
     used, saved = dict(flattened(experiment.resolved_config())), dict(flattened(config))
     for key in _SHAPING_KEYS:
-        if "." in saved[key] and used[key] != saved[key]:
+        if "." in str(saved[key]) and used[key] != saved[key]:
             raise InputError(f"{path} was trained with the class {saved[key]}. To import it, pass --{key} {saved[key]}")
     try:
         experiment.model.on_load_checkpoint(checkpoint)

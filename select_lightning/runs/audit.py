@@ -13,6 +13,7 @@ from select_lightning.core.scan import IGNORE, Batch
 from select_lightning.core.tile import ORIGIN
 from select_lightning.core.tiling import first_in_cell
 from select_lightning.core.voxels import Voxels
+from select_lightning.core.words import counted
 from select_lightning.training.survey import Survey
 
 MEASURED_SCANS = 200
@@ -62,7 +63,7 @@ class Audit:
 
     def describe(self, expected: int | None) -> str:
         totals, sound = self.totals, len(self.survey.scans)
-        text = f"{sound + len(self.broken):,} scans"
+        text = counted(sound + len(self.broken), "scan")
         if expected:
             text += f" of the {expected:,} that the whole download has"
         if self.broken:

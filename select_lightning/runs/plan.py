@@ -5,6 +5,7 @@ import math
 from lightning.pytorch import Trainer
 
 from select_lightning.active import ActiveQueryCallback
+from select_lightning.core.words import counted
 from select_lightning.sparse.choice import obstacle, resolve_engine
 from select_lightning.training import ActiveDataModule, SegmentationModule
 
@@ -19,7 +20,7 @@ def plan(
     backbone, weights = module.backbone, sum(weight.numel() for weight in module.parameters())
     source = f"{type(data.dataset).__name__}{' layout, simulated,' if data.reader.simulated else ''} in {data.root}"
     length = f"{trainer.max_epochs} epochs" if trainer.max_steps == -1 else f"at most {trainer.max_steps:,} steps"
-    voxels = f"{query.per_scan} voxel{'s' * (query.per_scan > 1)} of {query.voxel_size} m in each scan"
+    voxels = f"{counted(query.per_scan, 'voxel')} of {query.voxel_size} m in each scan"
     tiles = len(data.surveys["training"].tiles(data.train_scans))
     steps = math.ceil(tiles / (data.batch_size * trainer.world_size))
     in_tiles = f", in {tiles:,} tiles" if tiles > len(data.train_scans) else ""
@@ -30,7 +31,7 @@ def plan(
         "Network": f"{type(backbone).__name__} at width {backbone.width:g} ({weights:,} parameters) "
         f"on a {data.voxel_size} m grid{_inheritance(module)}",
         "Engine": _engine(trainer, module),
-        "Schedule": f"{length}, {data.batch_size} scans a batch, {steps:,} steps an epoch; "
+        "Schedule": f"{length}, {counted(data.batch_size, 'scan')} a batch, {counted(steps, 'step')} an epoch; "
         "weights carry over between rounds",
         "Round 0": f"{type(query.first_round).__name__}, {voxels}",
         "Queries": _queries(trainer, query, voxels),
@@ -81,7 +82,8 @@ def _budget(trainer: Trainer, data: ActiveDataModule, query: ActiveQueryCallback
     if first == math.inf:
         return "no cap"
     total = "no cap in all" if query.budget.total is None else f"{query.budget.total:,} points in all"
-    text = f"{total}, {first:,} in the first query; round 0 is {'' if query.budget.includes_first_round else 'not '}charged"
+    charged = "charged" if query.budget.includes_first_round else "not charged"
+    text = f"{total}, {first:,} in the first query; round 0 is {charged}"
     reached = int(first / (max(points_per_voxel, 1) * query.per_scan))
     if reached < len(data.train_scans):
         text += (
