@@ -4,6 +4,8 @@ import os
 import subprocess
 import sys
 import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 
 from select_lightning.datasets import SemanticKITTI
 
@@ -17,7 +19,7 @@ def command(*arguments, cwd=None):
     process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode:
         raise SystemExit(f"{' '.join(words)} failed.")
-    return time.perf_counter() - started, usage.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
+    return time.perf_counter() - started, peak_gb(usage)
 
 
 def link_scans(source, root, count):
@@ -32,3 +34,15 @@ def link_scans(source, root, count):
     (folder / "poses.txt").write_text("".join(f"1 0 0 {frame} 0 1 0 0 0 0 1 0\n" for frame in range(count)))
     (folder / "calib.txt").write_text("Tr: 1 0 0 0 0 1 0 0 0 0 1 0\n")
     return root
+
+
+def alone(function, *arguments):
+    """In a fresh process, so that peak memory is its own and a peer's crash ends only its row."""
+    context = get_context("forkserver")
+    context.set_forkserver_preload(["select_lightning.cli.fit", "sklearn.cluster"])
+    with ProcessPoolExecutor(1, context) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def peak_gb(usage):
+    return usage.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)

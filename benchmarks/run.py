@@ -1,9 +1,7 @@
 """Times select-lightning beside each installed peer on the same scans, and prints ratios and peak memory."""
 
 import argparse
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
-from multiprocessing import get_context
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -11,7 +9,7 @@ from tempfile import TemporaryDirectory
 import loop
 import steps
 import torch
-from measure import link_scans
+from measure import alone, link_scans
 from rich.console import Console
 from rich.table import Table
 from workload import Workload
@@ -51,12 +49,6 @@ def main():
             print(f"At width {workload.width} and {workload.voxel_size} m, on {settings.loop_scans} scans:")
             print(f"  a fit epoch from files runs at {share:.0%} of the bare step rate")
             print(f"  a SELECT query takes {multiple:.2f} times an inference pass")
-
-
-def alone(function, *arguments):
-    """In a fresh process, so that peak memory is its own and a peer's crash ends only its row."""
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return pool.submit(function, *arguments).result()
 
 
 def compare(part, workload, batches, repeats):

@@ -24,7 +24,9 @@ class EveryOperation(nn.Module):
         x = self.point(x, grid, 0)
         fine = self.cube(x, grid, 0)
         coarse = self.down(fine, grid, 0, residual=grid.average(x, 1))
-        return torch.cat([self.up(coarse, grid, 1, residual=fine), grid.interpolate(coarse, 1)], dim=1)
+        return torch.cat(
+            [self.up(coarse, grid, 1, residual=fine), grid.interpolate(coarse, 1), grid.nearest(coarse, 1)], dim=1
+        )
 
 
 def outcome(engine, network, sites, dtype=torch.float32):

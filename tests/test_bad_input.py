@@ -72,7 +72,7 @@ def test_an_error_in_a_worker_stays_short(own_root):
         ("--model.backbone.width=0", "model.backbone.width is 0.0"),
         ("--model.backbone.in_channels=6", "model.backbone.in_channels is 6"),
         ("--data.batch_size=four", "data.batch_size is 'four'; it must be a whole number"),
-        ("--query.strategy=Selekt", "Random, Select"),
+        ("--query.strategy=Selekt", "Redal, Replay, Select"),
         ("--query.first_round=Select", "needs no model"),
         ("--query.voxel_size=0.00001", "raise query.voxel_size"),
         ("--query.strategy.dropout_in=backbone --model.backbone.dropout=0", "model.backbone.dropout is 0"),

@@ -1,6 +1,7 @@
 """The benchmark still runs, and compares like with like. No time is asserted."""
 
 import loop
+import queries
 import steps
 import torch
 from measure import link_scans
@@ -24,3 +25,14 @@ def test_every_measurement_runs(root, tmp_path):
     workload = Workload(link_scans(root, tmp_path, 3), True, torch.device("cpu"), 0.05, 2.0, batch_size=2)
     figures = [steps.measure("select-lightning SPVCNN", training, workload, 1) for training in (True, False)]
     assert all(value > 0 for pair in [*figures, loop.measure(workload)] for value in pair)
+
+
+def test_the_strategies_benchmark_runs(root, finished, tmp_path):
+    network = [
+        "--model.backbone.width=0.07",
+        "--data.voxel_size=2",
+        f"--model.weights_from={finished}/checkpoints/last.ckpt",
+    ]
+    arguments = ["--config=poss.yaml", f"--data.root={link_scans(root, tmp_path, 2)}", *network]
+    assert all(value > 0 for name in (None, "Entropy") for value in queries.query(arguments, name))
+    assert queries.stage_one(arguments).keys() == {"variance", "kmeans"}

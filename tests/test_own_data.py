@@ -199,7 +199,7 @@ def test_a_warm_start_keeps_the_backbone_and_shared_classes_and_converts_units(r
     def started(data):
         source = str(finished / "checkpoints" / "last.ckpt")
         module = SegmentationModule(data.classes, SPVCNN(0.07, in_channels=data.in_channels), weights_from=source)
-        module.start_from_other_run(data)
+        module.initialise(data)
         return module.eval()
 
     poss, kitti = ActiveDataModule(root, voxel_size=0.8), ActiveDataModule(root, SemanticKITTI())

@@ -11,7 +11,13 @@ from helpers import check, error_of, fit, predict, rows, sequence, summary, vert
 from select_lightning.cli.main import main
 from select_lightning.datasets import S3DIS, NuScenes, ScanNet, SemanticKITTI, SemanticPOSS
 
-SHORT = ("--trainer.max_epochs=2", "--query.every_n_epochs=1", "--data.batch_size=4", "--data.voxel_size=0.4")
+SHORT = (
+    "--trainer.max_epochs=2",
+    "--query.every_n_epochs=1",
+    "--data.batch_size=4",
+    "--data.voxel_size=0.4",
+    "--data.steps_per_epoch=2",
+)
 DATASETS = {"poss": SemanticPOSS, "kitti": SemanticKITTI, "nuscenes": NuScenes, "s3dis": S3DIS, "scannet": ScanNet}
 SUBMISSIONS = {
     "poss": ("sequences/03/predictions/000001.label", "<u4"),

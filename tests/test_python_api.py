@@ -47,10 +47,10 @@ def test_every_bought_point_and_no_other_reaches_the_loss(root, workers, monkeyp
             ids = [(scan, point) for scan, size in zip(batch.scans, batch.sizes, strict=True) for point in range(size)]
             self.points = [ids[index] for index in batch.labelled]
 
-    def loss(logits, labels, smoothing):
+    def loss(logits, labels, *settings):
         for point, _, label in zip(watch.points, logits, labels.tolist(), strict=True):
             reached[model.current_epoch, *point, label] += 1
-        return real_loss(logits, labels, smoothing)
+        return real_loss(logits, labels, *settings)
 
     monkeypatch.setattr(module_file, "segmentation_loss", loss)
     train(model, data, query, watch := Watch())

@@ -18,7 +18,7 @@ def test_the_layout_of_format_2(finished):
     assert (ours["format_version"], set(ours)) == (2, {"format_version", "devices", "inputs", "config"})
     assert ours["config"]["model"]["backbone"]["class_path"] == "select_lightning.models.SPVCNN"
     assert ours["config"]["data"]["dataset"]["class_path"] == "select_lightning.datasets.SemanticPOSS"
-    assert set(data) == {"seed", "surveys", "labels"}
+    assert set(data) == {"seed", "surveys", "labels", "pseudo_labels"}
     assert {name: column.dtype for name, column in data["labels"].items()} == dict.fromkeys(
         ("round", "scan", "point", "label"), torch.int32
     )
@@ -57,6 +57,7 @@ def as_format_1(run):
     kept = ["classes", *FORMAT_1_SETTINGS["model"].split()[1:]]
     checkpoint["hyper_parameters"] = {key: checkpoint["hyper_parameters"][key] for key in kept}
     checkpoint["select_lightning"] = {"format_version": 1, "devices": 1, "config": config}
+    del checkpoint["ActiveDataModule"]["pseudo_labels"]
     torch.save(checkpoint, path)
     (run / "config.yaml").write_text(yaml.safe_dump(config))
 

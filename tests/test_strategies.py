@@ -9,7 +9,8 @@ from select_lightning.core.errors import InputError
 from select_lightning.core.sites import Encoding
 from select_lightning.core.voxels import Voxels
 from select_lightning.strategies import Random, Select, View
-from select_lightning.strategies.select import class_balance, confidence, feature_variance, predicted_counts
+from select_lightning.strategies.select import class_balance, confidence, predicted_counts
+from select_lightning.strategies.subset import feature_variance
 
 # The worked example: the voxel, the features and the logits of each point.
 EXAMPLE = [
@@ -67,6 +68,14 @@ def test_the_worked_example_picks():
     assert picked(Select(subset=3, shortlist=2, passes=1)) == "C"
     assert picked(Select(subset=3, shortlist=1, passes=1)) == "D"  # stage 3 has no choice
     assert picked(Select(subset=4, shortlist=2, passes=1)) == "D"  # stage 1 drops nothing
+
+
+@pytest.mark.parametrize(
+    ("stages", "pick"),
+    [([1], "A"), ([2], "B"), ([3], "C"), ([1, 2], "D"), ([2, 3], "D"), ([1, 3], "C"), ([1, 2, 3], "C")],
+)
+def test_any_stages_of_the_worked_example(stages, pick):
+    assert picked(Select(subset=3, shortlist=2, passes=1, stages=stages)) == pick
 
 
 def test_a_stage_keeps_everything_when_it_has_too_few_and_stage_one_never_starves_stage_two():

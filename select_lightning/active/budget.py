@@ -19,6 +19,7 @@ class Budget:
     def __post_init__(self) -> None:
         require(self.total is None or self.total >= 0, "query.budget", self.total, "0 or more, or null for no cap")
         require(self.per_round is None or self.per_round >= 1, "query.round_budget", self.per_round, "above 0, or null")
+        require(self.total != 0 or not self.includes_first_round, "query.budget", 0, "above 0 if it includes round 0")
 
     @property
     def first_allowance(self) -> float:
@@ -34,13 +35,21 @@ class Budget:
         return min(remaining, self.per_round or math.ceil(remaining / rounds_left))
 
 
+def passed_over(pick: Pick, allowance: float) -> bool:
+    return len(pick.points) > allowance
+
+
 def afford(picks: Iterable[Pick], allowance: float) -> list[Pick]:
-    """Take picks until one does not fit. A pick larger than the whole allowance is passed over."""
+    """Take picks until one does not fit. A pick larger than the whole allowance is passed over.
+
+    Pseudo-labels cost nothing.
+    """
     taken, left = [], allowance
     for pick in picks:
-        if len(pick.points) > allowance:
+        cost = len(pick.points) if pick.guesses is None else 0
+        if cost and passed_over(pick, allowance):
             continue
-        left -= len(pick.points)
+        left -= cost
         if left >= 0:
             taken.append(pick)
         if left <= 0:

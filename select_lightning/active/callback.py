@@ -1,21 +1,29 @@
 """The callback that buys labels between epochs."""
 
+import math
 import time
 from dataclasses import asdict
 from typing import Any, Literal
 
+import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 
 from select_lightning.active.budget import Budget, afford
+from select_lightning.active.needs import require_met
 from select_lightning.active.pool import TrainingPool
 from select_lightning.active.round import Round
 from select_lightning.core.errors import InputError, require
 from select_lightning.core.progress import Progress, silent
+from select_lightning.core.scan import IGNORE
 from select_lightning.labels import GroundTruthOracle
-from select_lightning.strategies import Need, QueryStrategy, Random, Select
+from select_lightning.strategies import Full, QueryStrategy, Random, Replay, Scorer, Select, View
 from select_lightning.training import ActiveDataModule, SegmentationModule
 from select_lightning.training.data import data_of
+from select_lightning.training.generator import FeatureGenerator
 from select_lightning.training.inference import predicting
+
+GENERATOR_SCANS = 1000
+"""BGADL's generator learns from the labels of this many scans at most."""
 
 
 class ActiveQueryCallback(Callback):
@@ -26,34 +34,51 @@ class ActiveQueryCallback(Callback):
         strategy: QueryStrategy | None = None,
         voxel_size: float = 0.25,
         first_round: QueryStrategy | None = None,
-        per_scan: int = 1,
+        per_scan: int | None = 1,
         every_n_epochs: int = 3,
         rounds: int = 5,
         budget: int | None = 6000,
         round_budget: int | None = None,
         oracle: Literal["ground_truth"] = "ground_truth",
         budget_includes_first_round: bool = False,
+        unit: Literal["voxel", "point"] = "voxel",
+        share: float | None = None,
     ) -> None:
         """
         Args:
-            strategy: Select, Random, or the import path of your own class.
+            strategy: Select, Frugal, a baseline such as Entropy or Hpal, or the import path of your own class.
             voxel_size: The edge of the unit that is labelled, in metres.
             first_round: Picks round 0; Random if unset. It can use a model only with `model.weights_from`.
-            per_scan: The voxels that a round picks in each scan.
+            per_scan: The voxels that a round picks in each scan. Null ranks all scans together, and needs `share`.
             every_n_epochs: The epochs between queries.
             rounds: The queries after round 0.
             budget: The points that all queries together may buy, or null for no cap. Round 0 is not charged.
             round_budget: The points that one query may buy. Unset, the rounds share what is left evenly.
             oracle: Who answers: the data set's label files.
             budget_includes_first_round: Charge round 0 too, so that runs which start differently end equal.
+            unit: What is picked: a voxel, or a single point.
+            share: Of all training points, for the whole run. Each round may buy an equal part, round 0 too.
         """
         require(0 < voxel_size <= 100, "query.voxel_size", voxel_size, "above 0 and at most 100 metres")
-        require(per_scan >= 1, "query.per_scan", per_scan, "at least 1")
+        require(per_scan is None or per_scan >= 1, "query.per_scan", per_scan, "at least 1, or null")
+        require(share is None or 0 < share <= 1, "query.share", share, "above 0 and at most 1, or null")
         require(every_n_epochs >= 1, "query.every_n_epochs", every_n_epochs, "at least 1")
         require(rounds >= 0, "query.rounds", rounds, "0 or more")
         require(oracle == "ground_truth", "query.oracle", oracle, "ground_truth")
         self.strategy, self.first_round = strategy or Select(), first_round or Random()
-        self.voxel_size, self.per_scan = voxel_size, per_scan
+        self.is_full, self.is_replay = isinstance(self.strategy, Full), isinstance(self.strategy, Replay)
+        if self.is_full or self.is_replay:
+            self.first_round, per_scan, budget, round_budget, share = self.strategy, 1, None, None, None
+            rounds *= self.is_replay
+        require(
+            self.is_full or not isinstance(self.first_round, Full), "query.first_round", "Full", "a strategy that picks"
+        )
+        if per_scan is None:
+            require(share is not None, "query.per_scan", None, "a number, unless query.share says what a round buys")
+            for own in (self.strategy, self.first_round):
+                require(isinstance(own, Scorer), "query.per_scan", None, f"a number for {type(own).__name__}")
+        self.voxel_size, self.per_scan, self.share = voxel_size, per_scan, share
+        self.edge = voxel_size if unit == "voxel" else None
         self.every_n_epochs, self.rounds = every_n_epochs, rounds
         self.budget = Budget(budget, round_budget, budget_includes_first_round)
         self.history: list[Round] = []
@@ -67,20 +92,24 @@ class ActiveQueryCallback(Callback):
             end = min(end, trainer.max_epochs or 0)
         return range(self.every_n_epochs, end, self.every_n_epochs)
 
-    def require_needs(self, module: SegmentationModule, data: ActiveDataModule) -> None:
-        data.surveys["training"].allow_queries(self.voxel_size)
-        can_start = Need.MODEL not in self.first_round.needs or bool(module.hparams["weights_from"])
-        expected = "a strategy that needs no model, such as Random, unless model.weights_from is set"
-        require(can_start, "query.first_round", type(self.first_round).__name__, expected)
-        if Need.BACKBONE_DROPOUT in self.strategy.needs and module.backbone.dropout.p == 0:
-            raise InputError(
-                "query.strategy asks for dropout in the backbone, but model.backbone.dropout is 0, so every pass "
-                "would be the same. Raise it, to 0.3 for example."
-            )
+    def allowance(self, data: ActiveDataModule, rounds_left: int | None) -> float:
+        """What the next round may buy. `rounds_left` is None for round 0."""
+        spent = self.budget.spent([entry.points for entry in self.history])
+        capped = self.budget.first_allowance if rounds_left is None else self.budget.allowance(spent, rounds_left)
+        return min(capped, max(1, int(self.share * data.train_points / (self.rounds + 1)))) if self.share else capped
+
+    def require_needs(self, trainer: Trainer, module: SegmentationModule, data: ActiveDataModule) -> None:
+        data.surveys["training"].allow_queries(self.edge)
+        require_met(self.first_round, "query.first_round", module, data)
+        require_met(self.strategy, "query.strategy", module, data)
+        for replay in {own for own in (self.first_round, self.strategy) if isinstance(own, Replay)}:
+            replay.load(data.train_scans, data.classes, len(self.query_epochs(trainer)) if self.is_replay else math.inf)
+        if self.is_full:
+            data.reveal_everything()
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         if stage == "fit":
-            self.require_needs(module_of(trainer), data_of(trainer))
+            self.require_needs(trainer, module_of(trainer), data_of(trainer))
 
     def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._validation_interval = trainer.check_val_every_n_epoch
@@ -88,8 +117,13 @@ class ActiveQueryCallback(Callback):
         if trainer.ckpt_path is None and trainer.is_global_zero:
             self.start(module_of(trainer), data)
         if trainer.ckpt_path is None and trainer.world_size > 1:
-            found = {split: survey.facts for split, survey in data.surveys.items()}, data.labels, self.history
-            facts, data.labels, self.history = data.ranks.gather(found)[0]
+            found = (
+                {split: survey.facts for split, survey in data.surveys.items()},
+                data.labels.state_dict(),
+                self.history,
+            )
+            facts, labels, self.history = data.ranks.gather(found)[0]
+            data.labels.load_state_dict(labels)
             for split, survey in data.surveys.items():
                 survey.facts = facts[split]
 
@@ -97,10 +131,16 @@ class ActiveQueryCallback(Callback):
         """Round 0, once. One process does it, in the same read of each scan that checks the files."""
         if len(data.labels) and not self.history:
             raise InputError("This data module holds another run's labels. Create a new one, or pass ckpt_path.")
-        if not len(data.labels):
-            module.start_from_other_run(data)
+        if self.is_full:
+            module.initialise(data)
+            self.history = [Round(0, 0, 0, data.train_points, data.train_points, 0)]
+        elif not len(data.labels):
+            module.initialise(data)
             self.history = []
-            self._buy(module, data, self.first_round, self.budget.first_allowance, epochs_done=0)
+            self._buy(module, data, self.first_round, self.allowance(data, None), epochs_done=0)
+            require(
+                len(data.labels) > 0, "The number of points in round 0", 0, "above 0. Raise query.budget or query.share"
+            )
         for survey in data.surveys.values():
             survey.complete()
 
@@ -135,9 +175,8 @@ class ActiveQueryCallback(Callback):
     def _query_if_owed(self, trainer: Trainer, epochs_done: int) -> None:
         pending = self.query_epochs(trainer)[len(self.history) - 1 :]
         if pending and pending[0] <= epochs_done:
-            allowance = self.budget.allowance(self.budget.spent([entry.points for entry in self.history]), len(pending))
-            if allowance:
-                module, data = module_of(trainer), data_of(trainer)
+            module, data = module_of(trainer), data_of(trainer)
+            if allowance := self.allowance(data, len(pending)):
                 data.ranks.agree_on_statistics(module)
                 self._buy(module, data, self.strategy, allowance, epochs_done)
 
@@ -150,16 +189,39 @@ class ActiveQueryCallback(Callback):
         epochs_done: int,
     ) -> None:
         number, started = len(self.history), time.perf_counter()
-        with (
-            predicting(module) as predictor,
-            self.progress(f"Round {number}: {type(strategy).__name__}", len(data.train_scans)) as advance,
-        ):
-            pool = TrainingPool(data, predictor, advance, number, self.voxel_size, allowance)
-            picks = afford(strategy.select(pool, self.per_scan), allowance)
-        answers = GroundTruthOracle(data.reader, data.num_workers).answer(picks)
-        data.labels.add(number, picks, answers)
+        with predicting(module) as predictor:
+            pool = TrainingPool(data, predictor, self.progress, data.train_scans, number, self.edge, allowance)
+            if self.per_scan is None:
+                assert isinstance(strategy, Scorer)
+                offered = afford(strategy.select_across(pool, None), allowance)
+            else:
+                offered = afford(strategy.select(pool, self.per_scan), allowance)
+            picks = [pick for pick in offered if pick.guesses is None]
+            answers = GroundTruthOracle(data.reader, data.num_workers).answer(picks)
+            data.labels.add(number, picks, answers)
+            data.pseudo_labels.clear()
+            if guesses := [pick.guesses for pick in offered if pick.guesses is not None]:
+                data.pseudo_labels.add(
+                    number, [pick for pick in offered if pick.guesses is not None], torch.cat(guesses)
+                )
+            if module.generator and number:
+                _fit_generator(module.generator, module, pool)
+        module.begin_round()
         seconds = time.perf_counter() - started
         self.history.append(Round(number, epochs_done, len(picks), len(answers), len(data.labels), seconds))
+
+
+def _fit_generator(generator: FeatureGenerator, module: SegmentationModule, pool: TrainingPool) -> None:
+    def labelled(view: View) -> tuple[torch.Tensor, torch.Tensor]:
+        labels = view.batch.label_of_point()
+        known = view.voxels.points[labels[view.voxels.points] != IGNORE]
+        return view.encoding.features[view.encoding.site_of_point[known]].cpu(), labels[known].cpu()
+
+    found = list(pool.sample(GENERATOR_SCANS).map_labelled(labelled))
+    if any(len(labels) for _, labels in found):
+        torch.manual_seed(pool.generator().initial_seed())
+        features, labels = (torch.cat(own) for own in zip(*found, strict=True))
+        generator.fit(features, labels, module.classifier)
 
 
 def module_of(trainer: Trainer) -> SegmentationModule:

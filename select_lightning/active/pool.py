@@ -1,16 +1,19 @@
-"""One round's pass over the training scans."""
+"""One round's passes over the training scans."""
 
+import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import TypeVar
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self, TypeVar
 
 import torch
-from jaxtyping import Int
+from jaxtyping import Float, Int
 from torch import Tensor
 
-from select_lightning.core.progress import Advance
+from select_lightning.active.budget import passed_over
+from select_lightning.core.progress import Progress
 from select_lightning.core.scan import Batch, Pick
-from select_lightning.core.seeds import seed_for, shuffled
+from select_lightning.core.seeds import generator_for, seed_for, shuffled
 from select_lightning.core.voxels import Voxels
 from select_lightning.strategies import View
 from select_lightning.training import ActiveDataModule
@@ -26,36 +29,77 @@ class TrainingPool:
 
     _data: ActiveDataModule
     _predictor: Predictor
-    _advance: Advance
+    _progress: Progress
+    scans: list[str]
     round_number: int
-    voxel_size: float
+    edge: float | None
     allowance: float
 
-    @property
+    @cached_property
     def class_counts(self) -> Int[Tensor, " classes"]:
         return self._data.labels.class_counts(len(self._data.classes))
 
     def affords(self, pick: Pick) -> bool:
-        return len(pick.points) <= self.allowance
+        return not passed_over(pick, self.allowance)
 
-    def map(self, visit: Callable[[View], T]) -> Iterator[T]:
+    def generator(self) -> torch.Generator:
+        return generator_for(self._seed, "pool", self.scans[0])
+
+    def pose(self, scan: str) -> Float[Tensor, "4 4"]:
+        shift = torch.eye(4, dtype=torch.double)
+        shift[:3, 3] = shift.new_tensor(self._data.surveys["training"].facts[scan].origin)
+        return self._poses[scan] @ shift
+
+    def pseudo_labelled(self, scan: str) -> Int[Tensor, " points"]:
+        return self._data.pseudo_labels.of_scan(scan)[0]
+
+    def sample(self, size: int) -> Self:
+        return self._of(shuffled(self.scans, self._seed, "sample")[:size])
+
+    def split(self, size: int) -> list[Self]:
+        count, order = math.ceil(len(self.scans) / size), shuffled(self.scans, self._seed, "groups")
+        return [self._of(order[number::count]) for number in range(count)]
+
+    def map(self, visit: Callable[[View], T], recorded_order: bool = False) -> Iterator[T]:
+        scans = self.scans if recorded_order else shuffled(self.scans, self._seed)
+        return self._pass(scans, visit, lambda batch: Voxels.partition(batch, self.edge, without=batch.labelled))
+
+    def map_labelled(self, visit: Callable[[View], T]) -> Iterator[T]:
+        scans = [scan for scan in self.scans if len(self._data.labels.of_scan(scan)[0])]
+        return self._pass(scans, visit, lambda batch: Voxels.of_labelled(batch, self.edge))
+
+    @property
+    def _seed(self) -> int:
+        return seed_for(self._data.seed, "round", self.round_number)
+
+    @cached_property
+    def _poses(self) -> dict[str, Tensor]:
+        return dict(zip(self.scans, self._data.reader.poses(self.scans), strict=True))
+
+    def _of(self, scans: list[str]) -> Self:
+        return replace(self, scans=list(filter(set(scans).__contains__, self.scans)))
+
+    def _pass(self, scans: list[str], visit: Callable[[View], T], divide: Callable[[Batch], Voxels]) -> Iterator[T]:
         """Ranks take whole batches in turn and all see every result, so they pick what one process would."""
-        data, seed = self._data, seed_for(self._data.seed, "round", self.round_number)
-        scans, is_first = shuffled(data.train_scans, seed), self.round_number == 0
+        data, is_first = self._data, self.round_number == 0
         ranks = Ranks() if is_first else data.ranks
         own = data.first_read(scans) if is_first else iter(data.pool_dataloader(scans, ranks))
-        while visited := [found for found in ranks.gather(self._visit(next(own, None), visit, seed)) if found]:
-            for results, scans_done in visited:
-                yield from results
-                self._advance(scans_done)
+        with self._progress(f"Round {self.round_number}", len(scans)) as advance:
+            while visited := [found for found in ranks.gather(self._visit(next(own, None), visit, divide)) if found]:
+                for results, scans_done in visited:
+                    yield from results
+                    advance(scans_done)
 
-    def _visit(self, batch: Batch | None, visit: Callable[[View], T], seed: int) -> tuple[list[T], int] | None:
-        """One result, or none for a batch with nothing left to label, and how many scans end in the batch."""
+    def _visit(
+        self, batch: Batch | None, visit: Callable[[View], T], divide: Callable[[Batch], Voxels]
+    ) -> tuple[list[T], int] | None:
+        """One result, or none for a batch without voxels, and how many scans end in the batch."""
         if batch is None:
             return None
-        batch = batch.to(self._predictor.module.device, non_blocking=True)
+        batch, names = batch.to(self._predictor.module.device, non_blocking=True), self._data.dataset.attributes
         # A strategy may use torch's global stream, as dropout does, and still repeat exactly.
-        torch.manual_seed(seed_for(seed, *(tile.name for tile in batch.tiles)))
-        voxels = Voxels.partition(batch, self.voxel_size, without=batch.labelled)
-        results = [visit(View(batch, voxels, self._predictor, seed))] if len(voxels) else []
-        return results, sum(tile.is_last for tile in batch.tiles)
+        torch.manual_seed(seed_for(self._seed, *(tile.name for tile in batch.tiles)))
+        view = View(
+            batch, divide(batch), self._predictor, self._seed, self.edge, names, self.round_number, self.class_counts
+        )
+        return [visit(view)] if len(view.voxels) else [], sum(tile.is_last for tile in batch.tiles)

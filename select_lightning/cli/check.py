@@ -15,10 +15,8 @@ def run(arguments: list[str]) -> None:
     data.prepare_data()
     data.index("fit")
     training = data.surveys["training"]
-    training.allow_queries(query.voxel_size)
-    audits = [
-        Audit.of(survey, len(data.classes), query.voxel_size) for survey in (training, data.surveys["validation"])
-    ]
+    training.allow_queries(query.edge)
+    audits = [Audit.of(survey, len(data.classes), query.edge) for survey in (training, data.surveys["validation"])]
 
     found = {audit.survey.split.capitalize(): audit.describe(_expected(data, audit)) for audit in audits}
     terminal.show_plan({**found, "Poses": _poses(data)})
@@ -41,8 +39,8 @@ def run(arguments: list[str]) -> None:
             "The scans are sound. They have no labels, which fit needs: set data.dataset.label_field or label_file."
         )
         return
-    query.require_needs(model, data)
-    model.start_from_other_run(data)
+    query.require_needs(trainer, model, data)
+    model.initialise(data)
     terminal.say("No problem found.")
 
 

@@ -1,6 +1,7 @@
 """Finding and reading what `--config` names."""
 
 import re
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +17,18 @@ def find_config(name: str) -> Path:
     given = Path(name).expanduser()
     if given.exists() and not given.is_dir():
         return given
-    presets = {path.name: path for path in sorted(PRESETS.glob("*.yaml"))}
+    presets = {path.relative_to(PRESETS).as_posix(): path for path in sorted(PRESETS.rglob("*.yaml"))}
     if preset := presets.get(name.lower().removesuffix(".yaml") + ".yaml"):
         return preset
-    raise InputError(f"--config {name} is neither a file nor a preset. The presets are {', '.join(presets)}.")
+    close = get_close_matches(name.lower(), presets, n=3, cutoff=0.7) or [own for own in presets if "/" not in own]
+    raise InputError(f"--config {name} is neither a file nor a preset. Presets include {', '.join(close)}.")
+
+
+def overlay_of(strategy: str) -> dict[str, Any]:
+    """What a method adds to training."""
+    name = strategy.lower()
+    path = PRESETS / "methods" / f"{name}.yaml"
+    return read_config(str(path)) if name.isidentifier() and path.exists() else {}
 
 
 def read_config(name: str) -> dict[str, Any]:

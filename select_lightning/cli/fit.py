@@ -70,14 +70,15 @@ def _check(experiment: Experiment, trainer: Trainer, config: dict[str, Any], sta
         experiment.model.on_load_checkpoint(checkpoint)
     data.prepare_data()
     data.setup("fit")
-    experiment.query.require_needs(experiment.model, data)
+    experiment.query.require_needs(trainer, experiment.model, data)
     if checkpoint is None:
         experiment.model.join(trainer)
         experiment.query.start(experiment.model, data)
         return "The run has no checkpoint yet, so it starts at epoch 0."
     data.load_state_dict(checkpoint[type(data).__qualname__])
     experiment.query.load_state_dict(checkpoint["callbacks"][experiment.query.state_key])
-    return f"Resuming from {start}, after epoch {checkpoint['epoch'] + 1}, with {len(data.labels):,} labelled points."
+    labelled = experiment.query.history[-1].total_points
+    return f"Resuming from {start}, after epoch {checkpoint['epoch'] + 1}, with {labelled:,} labelled points."
 
 
 def _conclude(experiment: Experiment, trainer: Trainer, folder: RunFolder, recorder: Recorder) -> None:
@@ -86,9 +87,12 @@ def _conclude(experiment: Experiment, trainer: Trainer, folder: RunFolder, recor
         terminal.say(f"Stopped early, with {recorder.epochs} epochs saved. Add --ckpt_path last to go on.")
         return
     draw_picture(folder.picture, experiment.model.to(trainer.strategy.root_device), data, experiment.query.voxel_size)
-    if scores := experiment.query.history[-1].scores:
-        terminal.show_scores(scores, data.labels.class_counts(len(data.classes)).tolist())
-    share = len(data.labels) / data.train_points
+    last = experiment.query.history[-1]
+    if last.scores:
+        terminal.show_scores(
+            last.scores, data.labels.class_counts(len(data.classes)).tolist() if len(data.labels) else None
+        )
     kind = "simulated points" if data.reader.simulated else "points"
-    terminal.say(f"Finished with {len(data.labels):,} {kind} labelled, {share:.2%} of the training scans.")
+    share = last.total_points / data.train_points
+    terminal.say(f"Finished with {last.total_points:,} {kind} labelled, {share:.2%} of the training scans.")
     terminal.say(f"Truth, prediction and picks: {folder.picture}")

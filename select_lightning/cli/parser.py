@@ -7,9 +7,10 @@ from importlib import import_module
 from inspect import isabstract, isclass
 from typing import Any
 
+import yaml
 from jsonargparse import ArgumentError, ArgumentParser, Namespace
 
-from select_lightning.cli.config_file import read_config
+from select_lightning.cli.config_file import overlay_of, read_config
 from select_lightning.core.errors import InputError
 from select_lightning.datasets import Dataset, SemanticPOSS
 from select_lightning.models import SPVCNN, Backbone
@@ -24,6 +25,7 @@ CHOICES: dict[str, tuple[type, type]] = {
 }
 """The settings that name a class: its family, and the default."""
 CONFIG_FLAGS = ("--config", "-c")
+_SPLIT = tuple(f"--{key}=" for key in ("config", *CHOICES))
 _NOISE = (
     "Does not validate",
     "Subtypes:",
@@ -42,30 +44,57 @@ _IN_WORDS = {"int": "a whole number", "float": "a number", "bool": "true or fals
 
 
 def parse(parser: ArgumentParser, arguments: list[str], base: dict[str, Any] | None) -> Namespace:
-    """Later arguments override earlier ones, and all override `base`."""
-    words = [part for word in arguments for part in (word.split("=", 1) if word.startswith("--config=") else [word])]
-    files = {at: word for at, word in enumerate(words) if at and words[at - 1] in CONFIG_FLAGS}
-    for at, name in files.items():
-        words[at] = _as_argument(read_config(name))
-    for at, word in enumerate(words):
-        flag, equals, value = word.partition("=")
-        if equals and flag[2:] in CHOICES:
-            words[at] = f"{flag}={class_named(flag[2:], value)}"
-        elif at and words[at - 1][2:] in CHOICES:
-            words[at] = class_named(words[at - 1][2:], word)
-    first = ["--config", _as_argument(base)] if base else []
+    """Later arguments override earlier ones, and all override `base`.
+
+    A method's overlay comes just before the argument that last names the strategy.
+    """
+    words = [part for word in arguments for part in (word.split("=", 1) if word.startswith(_SPLIT) else [word])]
+    steps: list[tuple[list[str], str]] = [(["--config", _as_argument(base)], "")] if base else []
+    overlay: tuple[int, dict[str, Any]] = 0, {}
+    named = CHOICES["query.strategy"][1].__name__
+    for word in words:
+        flag, strategy, source = steps[-1][0][0] if steps and len(steps[-1][0]) == 1 else "", None, ""
+        if flag in CONFIG_FLAGS:
+            source, word = f"{word}: ", _as_argument(config := read_config(word))
+            strategy = config["query"].get("strategy") if isinstance(config.get("query"), dict) else None
+        elif flag[2:] in CHOICES:
+            word = class_named(flag[2:], word)
+            strategy = read_value(word) if flag == "--query.strategy" else None
+        else:
+            steps.append(([word], ""))
+            continue
+        steps[-1] = [flag, word], source
+        if name := strategy.get("class_path") if isinstance(strategy, dict) else strategy:
+            if named != (short := str(name).removeprefix("select_lightning.strategies.")):
+                # Or one method's `passes` would be taken for the next one's.
+                steps.insert(-1, (["--query.strategy", "Random"], ""))
+            overlay, named = (len(steps) - 1, overlay_of(short)), short
+    if overlay[1]:
+        steps.insert(overlay[0], (["--config", _as_argument(overlay[1])], ""))
+
+    def up_to(end: int) -> list[str]:
+        return [word for own, _ in steps[:end] for word in own]
+
     try:
-        return parser.parse_args([*first, *words])
+        return parser.parse_args(up_to(len(steps)))
     except ArgumentError as error:
         # The parser does not say which file was at fault, so parse up to each in turn.
-        guilty = (name for at, name in files.items() if _fails_only_with_last(parser, [*first, *words[: at + 1]]))
-        source = next((f"{name}: " for name in guilty), "")
-        raise InputError(source + explain(str(error), parser)) from None
+        guilty = (
+            source for at, (_, source) in enumerate(steps) if source and _fails_only_with_last(parser, up_to(at + 1))
+        )
+        raise InputError(next(guilty, "") + explain(str(error), parser)) from None
 
 
 def class_named(key: str, typed: str) -> str:
     """Papers write SELECT and nuScenes."""
     return next((name for name in _classes_for(key) if name.lower() == typed.strip().lower()), typed)
+
+
+def read_value(word: str) -> Any:
+    try:
+        return yaml.safe_load(word)
+    except yaml.YAMLError:
+        return word
 
 
 def _as_argument(config: dict[str, Any]) -> str:
@@ -108,8 +137,8 @@ def explain(message: str, parser: ArgumentParser) -> str:
         return reason
     key = named[1]
     if found := re.search(r"Expected a dot import path string: (.*)", reason):
-        known = ", ".join(_classes_for(key)) or "a known name"
-        return f"{key} is {found[1]!r}; it must be {known}, or the import path of your own class."
+        names = ", ".join(_classes_for(key)) or "a known name"
+        return f"{key} is {found[1]!r}; it must be {names}, or the import path of your own class."
     if found := re.search(r"Expected an? (?:<class '(\w+)'>|typing.Literal\[(.*?)\])", reason):
         given = re.findall(r"(?:Got|Given) value: (.*)", message)
         inner = re.findall(r'Parser key "([^"]+)"', message)

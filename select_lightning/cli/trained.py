@@ -12,6 +12,7 @@ from select_lightning.runs.settings import flattened
 from select_lightning.training import checkpoints
 
 _SHAPING_KEYS = ("data.dataset", "model.backbone")
+_WORDS = ("root", "optimizer", "class_weights")
 _OF_THE_TRAINING_MACHINE = ("engine", "weights_from")
 
 
@@ -47,7 +48,7 @@ def _portable(section: dict[str, Any]) -> dict[str, Any]:
 
 def _is_inert(key: str, value: Any) -> bool:
     if not isinstance(value, dict):
-        return key == "root" or not isinstance(value, str)  # the parser would follow a string as a class or a file
+        return key in _WORDS or not isinstance(value, str)  # the parser would follow a string as a class or a file
     if "class_path" not in value:
         return key not in ("dataset", "backbone") and all(_is_inert(*item) for item in value.items())
     # These classes take plain values only, so their arguments are never followed.

@@ -53,6 +53,10 @@ class Pick:
 
     scan: str
     points: Int[Tensor, " points"]
+    answers: Int[Tensor, " points"] | None = None
+    """Their labels, if those are known already."""
+    guesses: Int[Tensor, " points"] | None = None
+    """With these it is no request, but pseudo-labels for the time until the next round."""
 
 
 @dataclass(frozen=True)
@@ -69,6 +73,12 @@ class Batch:
     """Each point's row in its file; None when every scan is whole."""
     motion: Float[Tensor, "scans 3 4"] | None = None
     """The affine map that augments each scan."""
+    distortion: tuple[int, ...] | None = None
+    """Or the seed of each scan's indoor augmentation."""
+    clusters: Int[Tensor, " points"] | None = None
+    """What labels are propagated over."""
+    guesses: Int[Tensor, " points"] | None = None
+    """Pseudo and propagated labels. IGNORE where there is none, and where a label was bought."""
     labelled: Int[Tensor, " labelled"] | None = None
     """The points that `labels` describes; None when it describes them all."""
     labels: Int[Tensor, " labelled"] | None = None
@@ -94,6 +104,17 @@ class Batch:
     @property
     def is_tiled(self) -> bool:
         return any(tile.count > 1 for tile in self.tiles)
+
+    def is_labelled(self) -> Bool[Tensor, " points"]:
+        marks = torch.zeros(len(self.xyz), dtype=torch.bool, device=self.xyz.device)
+        return marks if self.labelled is None else marks.index_fill_(0, self.labelled, True)
+
+    def label_of_point(self) -> Int[Tensor, " points"]:
+        """IGNORE where there is none."""
+        if self.labels is not None and self.labelled is None:
+            return self.labels
+        labels = torch.full((len(self.xyz),), IGNORE, device=self.xyz.device)
+        return labels if self.labels is None else labels.index_put_((self.labelled,), self.labels)
 
     def in_margin(self, positions: Float[Tensor, "points 3"]) -> Bool[Tensor, " points"]:
         """Whether each point is only context here, because the position that stands for it is in another tile."""

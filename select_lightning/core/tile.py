@@ -27,10 +27,13 @@ class Tile:
     """The network sees coordinates relative to this."""
     stored: str | None = None
     """Its name in the cache, unless it is the scan as read."""
+    turn: tuple[int, ...] = ()
+    """Tells apart the times that one epoch trains on it."""
 
     @property
     def name(self) -> str:
-        return self.scan if self.count == 1 else f"{self.scan}#{self.number}"
+        """Random streams are named after it."""
+        return "#".join(map(str, [self.scan, *[self.number] * (self.count > 1), *self.turn]))
 
     @property
     def is_last(self) -> bool:

@@ -6,7 +6,7 @@ from typing import Self
 
 import torch
 import torch.nn.functional as F
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
 from select_lightning.core import keys
@@ -24,21 +24,36 @@ class Voxels:
     """The position in the batch of each voxel's scan."""
 
     @classmethod
-    def partition(cls, batch: Batch, edge: float, without: Int[Tensor, " points"] | None = None) -> Self:
+    def partition(cls, batch: Batch, edge: float | None, without: Int[Tensor, " points"] | None = None) -> Self:
         """Group points by floor(xyz / edge), in x, y, z order, leaving out the points in `without`.
 
-        A voxel on the border between two tiles belongs, whole, to the one that holds its lowest corner.
+        With no edge, each point is a voxel. A voxel on the border between two tiles belongs, whole, to the one that
+        holds its lowest corner.
         """
-        corner = (batch.xyz.double() / edge).floor()
-        cell, left_out = keys.pack(corner.long(), batch.sizes), torch.iinfo(torch.long).max
+        left_out, device = torch.iinfo(torch.long).max, batch.xyz.device
+        if edge is None:
+            corner, scan = batch.xyz, torch.repeat_interleave(torch.tensor(batch.sizes, device=device))
+            cell = scan * keys.SCAN_STEP + torch.arange(len(scan), device=device)
+        else:
+            corner = (batch.xyz.double() / edge).floor()
+            cell = keys.pack(corner.long(), batch.sizes)
         if without is not None:
             cell[without] = left_out
         if batch.is_tiled:
-            cell[batch.in_margin(corner * edge)] = left_out
+            cell[batch.in_margin(corner * (edge or 1))] = left_out
         ordered, points = cell.sort(stable=True)
         kept = int(torch.searchsorted(ordered, left_out))
         distinct, sizes = ordered[:kept].unique_consecutive(return_counts=True)
         return cls(points[:kept], sizes, keys.scan_of(distinct))
+
+    @classmethod
+    def of_labelled(cls, batch: Batch, edge: float | None) -> Self:
+        return cls.partition(batch, edge, without=(~batch.is_labelled()).nonzero()[:, 0])
+
+    @classmethod
+    def in_order(cls, sizes: Int[Tensor, " voxels"]) -> Self:
+        """Runs of consecutive rows."""
+        return cls(torch.arange(int(sizes.sum()), device=sizes.device), sizes, torch.zeros_like(sizes))
 
     def __len__(self) -> int:
         return len(self.sizes)
@@ -66,6 +81,14 @@ class Voxels:
             rows = torch.arange(len(self.points), device=values.device)
         return F.embedding_bag(rows, values, self.starts, mode="sum") / self.sizes[:, None]
 
+    def max(self, values: Float[Tensor, " members"]) -> Float[Tensor, " voxels"]:
+        return values.new_empty(len(self)).scatter_reduce_(0, self.voxel_of_member, values, "amax", include_self=False)
+
+    def where(self, kept: Bool[Tensor, " members"]) -> Self:
+        """With only some of the members, and without the voxels that have none left."""
+        sizes = self.voxel_of_member[kept].bincount(minlength=len(self))
+        return type(self)(self.points[kept], sizes[sizes > 0], self.scan[sizes > 0])
+
     def count(self, labels: Int[Tensor, " members"], classes: int) -> Int[Tensor, "voxels classes"]:
         """How many members of each voxel carry each label."""
         counts = labels.new_zeros(len(self) * classes)
@@ -73,7 +96,17 @@ class Voxels:
 
     def best(self, scores: Float[Tensor, " voxels"], per_scan: int) -> Int[Tensor, " chosen"]:
         """The indices of each scan's highest scores, best first. Ties go to the lowest index."""
-        order = scores.argsort(descending=True, stable=True)
-        scan, by_scan = self.scan[order].sort(stable=True)
-        rank = torch.arange(len(scan), device=scan.device) - torch.searchsorted(scan, scan)
-        return order[by_scan][rank < per_scan]
+        order, rank = ranked_within(self.scan, scores)
+        return order[rank < per_scan]
+
+
+def ranked_within(group: Int[Tensor, " rows"], scores: Float[Tensor, " rows"]) -> tuple[Tensor, Tensor]:
+    """The rows by group and then by descending score, and the place of each in its group, from 0."""
+    order = scores.argsort(descending=True, stable=True)
+    grouped, by_group = group[order].sort(stable=True)
+    return order[by_group], torch.arange(len(grouped), device=grouped.device) - torch.searchsorted(grouped, grouped)
+
+
+def rank_within(group: Int[Tensor, " rows"], scores: Float[Tensor, " rows"]) -> Int[Tensor, " rows"]:
+    order, rank = ranked_within(group, scores)
+    return torch.empty_like(rank).scatter_(0, order, rank)

@@ -1,6 +1,5 @@
 """From the values in a label file to class indices."""
 
-import unicodedata
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,15 +12,11 @@ from torch import Tensor
 
 from select_lightning.core.errors import InputError
 from select_lightning.core.scan import IGNORE
+from select_lightning.core.words import spoken
 from select_lightning.formats.cloud import is_number
 
 MAX_ID = 0xFFFF
 _UNKNOWN = -2
-
-
-def spoken(name: str) -> str:
-    """What two spellings of one name have in common."""
-    return unicodedata.normalize("NFKC", name).casefold().strip()
 
 
 class ClassMap:

@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from select_lightning.core.errors import require
-from select_lightning.datasets.class_map import MAX_ID, ClassMap, spoken
+from select_lightning.core.words import spoken
+from select_lightning.datasets.class_map import MAX_ID, ClassMap
 from select_lightning.datasets.dataset import REST, Dataset, Reader
 from select_lightning.datasets.folder_reader import FolderReader
 from select_lightning.formats import Cloud

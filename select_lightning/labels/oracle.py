@@ -21,8 +21,10 @@ class GroundTruthOracle:
         """The class of every point of the picks, in their order."""
         asked: dict[str, list[int]] = {}
         for number, pick in enumerate(picks):
-            asked.setdefault(pick.scan, []).append(number)
-        answers = [torch.empty(0, dtype=torch.long)] * (len(picks) + 1)
+            if pick.answers is None:
+                asked.setdefault(pick.scan, []).append(number)
+        none = torch.empty(0, dtype=torch.long)
+        answers = [*(none if pick.answers is None else pick.answers for pick in picks), none]
         for numbers, truth in zip(asked.values(), in_order(self._reader.truth, asked, self._threads), strict=True):
             for number in numbers:
                 answers[number] = truth[picks[number].points]

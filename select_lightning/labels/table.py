@@ -17,6 +17,9 @@ class LabelTable:
     def __init__(self, scans: Sequence[str]) -> None:
         self.scans = list(scans)
         self._number_of = {scan: number for number, scan in enumerate(scans)}
+        self.clear()
+
+    def clear(self) -> None:
         self._keep({name: torch.empty(0, dtype=torch.int32) for name in _COLUMNS})
 
     def __len__(self) -> int:

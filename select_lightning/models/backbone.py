@@ -1,4 +1,4 @@
-"""The sparse U-Net that both backbones are built on."""
+"""The sparse U-Net that the backbones are built on."""
 
 from abc import ABC, abstractmethod
 

@@ -35,14 +35,14 @@ class Audit:
     broken: list[str] = field(default_factory=list)
 
     @classmethod
-    def of(cls, survey: Survey, classes: int, query_edge: float) -> "Audit":
+    def of(cls, survey: Survey, classes: int, query_edge: float | None) -> "Audit":
         """Leaves only the sound scans in the survey."""
         audit, scans = cls(survey, torch.zeros(classes + 1, dtype=torch.long)), list(survey.scans)
         measured = set(scans[:: -(-len(scans) // MEASURED_SCANS) or 1])
 
         def examine(scan: str) -> tuple[Counter[str], Tensor | int] | str:
             try:
-                return _examine(survey, scan, classes, query_edge if scan in measured else None)
+                return _examine(survey, scan, classes, query_edge, scan in measured)
             except (InputError, OSError) as error:
                 return str(error)
 
@@ -78,7 +78,9 @@ class Audit:
         return f"{text}. Scans: {', '.join(notes)}" if notes else text
 
 
-def _examine(survey: Survey, scan: str, classes: int, query_edge: float | None) -> tuple[Counter[str], Tensor | int]:
+def _examine(
+    survey: Survey, scan: str, classes: int, query_edge: float | None, measure: bool
+) -> tuple[Counter[str], Tensor | int]:
     reading, grid = survey.inspect(scan), survey.source.tiler.voxel_size
     first = reading.tiles[0]
     totals = Counter(
@@ -87,7 +89,7 @@ def _examine(survey: Survey, scan: str, classes: int, query_edge: float | None) 
         tiled=int(len(reading.tiles) > 1),
         flat=int((first.attributes == first.attributes[0]).all(dim=0).any()),
     )
-    if query_edge:
+    if measure:
         totals.update({"measured": 1, "measured points": reading.facts.points})
         for part in reading.tiles:
             batch = Batch.of([part], grid)

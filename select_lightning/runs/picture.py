@@ -36,10 +36,15 @@ def draw_picture(path: Path, module: SegmentationModule, data: ActiveDataModule,
 
     trained = Scene.most_labelled(module, data)
     centres, labels = trained.picked_voxels(voxel_size)
-    title = f"Picks: {len(centres):,} voxels, {len(trained.labelled):,} points of training scan {_short(trained.scan)}"
+    title = f"Picks: {len(centres):,} voxels, {len(trained.labelled):,} points\nof training scan {_short(trained.scan)}"
     _draw_cloud(panels[-1], title, trained.xyz, colours[np.full(len(trained.xyz), IGNORE)], data, centres)
     panels[-1].scatter(centres[:, 0], centres[:, 1], s=45, c=colours[labels], edgecolors="black", linewidths=0.7)
-    _save(figure, path, data, f"{len(data.labels):,} of {data.train_points:,} training points labelled")
+    _save(
+        figure,
+        path,
+        data,
+        f"{len(data.labels) or data.train_points:,} of {data.train_points:,} training points labelled",
+    )
 
 
 @_names_are_text

@@ -20,10 +20,16 @@ def plan(
     backbone, weights = module.backbone, sum(weight.numel() for weight in module.parameters())
     source = f"{type(data.dataset).__name__}{' layout, simulated,' if data.reader.simulated else ''} in {data.root}"
     length = f"{trainer.max_epochs} epochs" if trainer.max_steps == -1 else f"at most {trainer.max_steps:,} steps"
-    voxels = f"{counted(query.per_scan, 'voxel')} of {query.voxel_size} m in each scan"
+    unit = f"voxel of {query.edge} m" if query.edge else "point"
+    voxels = f"{query.per_scan} x {unit} in each scan" if query.per_scan else f"by the {unit}, over all scans"
     tiles = len(data.surveys["training"].tiles(data.train_scans))
-    steps = math.ceil(tiles / (data.batch_size * trainer.world_size))
+    steps = data.steps_per_epoch or math.ceil(tiles / (data.batch_size * trainer.world_size))
     in_tiles = f", in {tiles:,} tiles" if tiles > len(data.train_scans) else ""
+    labelling = {
+        "Round 0": f"{type(query.first_round).__name__}, {'as recorded' if query.is_replay else voxels}",
+        "Queries": _queries(trainer, query, "as recorded" if query.is_replay else voxels),
+        "Budget": _budget(trainer, data, query, points_per_voxel),
+    }
     return {
         "Data": f"{source}, {len(data.classes)} classes",
         "Scans": f"{len(data.train_scans):,} to train on ({data.train_points:,} points{in_tiles}), "
@@ -33,16 +39,30 @@ def plan(
         "Engine": _engine(trainer, module),
         "Schedule": f"{length}, {counted(data.batch_size, 'scan')} a batch, {counted(steps, 'step')} an epoch; "
         "weights carry over between rounds",
-        "Round 0": f"{type(query.first_round).__name__}, {voxels}",
-        "Queries": _queries(trainer, query, voxels),
-        "Budget": _budget(trainer, data, query, points_per_voxel),
+        "Training": _training(module, data),
+        **({"Labels": "every point's, from the start"} if query.is_full else labelling),
     }
 
 
+def _training(module: SegmentationModule, data: ActiveDataModule) -> str:
+    settings = module.hparams
+    parts = {
+        f"{'AdamW' if settings['optimizer'] == 'adamw' else 'SGD'} at {settings['lr']:g}": True,
+        "scaled inputs": settings["scale_inputs"],
+        "class weights": settings["class_weights"] != "none",
+        "a mean teacher": module.teacher,
+        "BGADL's generator": module.generator,
+        "propagated labels": data.propagate_over,
+        "indoor augmentation": data.augmentation.indoor,
+    }
+    return ", ".join(name for name, used in parts.items() if used)
+
+
 def first_round_estimate(data: ActiveDataModule, query: ActiveQueryCallback, points_per_voxel: float) -> str:
-    points = min(round(len(data.train_scans) * query.per_scan * points_per_voxel), data.train_points)
+    wanted = len(data.train_scans) * query.per_scan * points_per_voxel if query.per_scan else math.inf
+    points = round(min(wanted, data.train_points, query.allowance(data, None)))
     return (
-        f"a random voxel holds {points_per_voxel:.1f} points, so a round that reaches every scan buys about "
+        f"a random pick holds {points_per_voxel:.1f} points, so round 0 buys about "
         f"{points:,} ({points / data.train_points:.3%} of the training points)"
     )
 
@@ -77,14 +97,15 @@ def _queries(trainer: Trainer, query: ActiveQueryCallback, voxels: str) -> str:
 
 
 def _budget(trainer: Trainer, data: ActiveDataModule, query: ActiveQueryCallback, points_per_voxel: float) -> str:
-    spent = query.budget.spent([entry.points for entry in query.history[:1]])
-    first = query.budget.allowance(spent, rounds_left=max(len(query.query_epochs(trainer)), 1))
+    first = query.allowance(data, max(len(query.query_epochs(trainer)) - len(query.history[1:]), 1))
     if first == math.inf:
         return "no cap"
+    if query.share:
+        return f"{query.share:.3%} of the training points in all, and at most {first:,} in a round"
     total = "no cap in all" if query.budget.total is None else f"{query.budget.total:,} points in all"
     charged = "charged" if query.budget.includes_first_round else "not charged"
-    text = f"{total}, {first:,} in the first query; round 0 is {charged}"
-    reached = int(first / (max(points_per_voxel, 1) * query.per_scan))
+    text = f"{total}, {first:,} in the next query; round 0 is {charged}"
+    reached = int(first / (max(points_per_voxel, 1) * (query.per_scan or 1)))
     if reached < len(data.train_scans):
         text += (
             f". At {points_per_voxel:.1f} points a voxel, a query reaches only about {reached:,} "

@@ -77,7 +77,7 @@ class Recorder(Checkpoint):
         if not trainer.is_global_zero:
             return
         data, history = data_of(trainer), self.query.history
-        if self._rounds_in_picks != len(history):
+        if self._rounds_in_picks != len(history) and not self.query.is_full:
             replace_text(self.folder.picks, picks_csv(data.labels, data.classes))
             self._rounds_in_picks = len(history)
         replace_text(self.folder.rounds, rounds_csv(history, data.classes))

@@ -72,5 +72,9 @@ class Grid(ABC):
         """From `level` to level 0, trilinearly, with the weights renormalised over the corners that exist."""
 
     @abstractmethod
+    def nearest(self, x: Features, level: int) -> Features:
+        """From `level` to level 0: the mean of the three nearest sites, among the 27 round the enclosing one."""
+
+    @abstractmethod
     def average(self, x: Features, level: int) -> Features:
         """From level 0 to `level`: the mean over the sites that each coarse site encloses."""

@@ -1,6 +1,6 @@
 """SELECT: Mao, Maharana, Tang and Guo, "A Submodular Approach for Active LiDAR Semantic Segmentation"."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Literal
 
 import torch
@@ -11,16 +11,13 @@ from torch import Tensor
 from select_lightning.core.errors import require
 from select_lightning.core.scan import Pick
 from select_lightning.core.voxels import Voxels
+from select_lightning.strategies.random import Random
 from select_lightning.strategies.shortlist import Shortlist
 from select_lightning.strategies.strategy import Need, Pool, QueryStrategy, scan_by_scan
+from select_lightning.strategies.subset import SubsetRule, subset_scores
 from select_lightning.strategies.view import View
 
 SHORTLIST_PER_PICK = 5
-
-
-def feature_variance(features: Float[Tensor, "voxels channels"]) -> Float[Tensor, " voxels"]:
-    """Stage 1 keeps the highest. The paper's objective, a sum of log(1 + variance), is maximised by exactly those."""
-    return features.var(dim=1, correction=0)
 
 
 def confidence(voxels: Voxels, logits: Float[Tensor, "members classes"]) -> Float[Tensor, " voxels"]:
@@ -51,6 +48,8 @@ class Select(QueryStrategy):
         passes: int = 5,
         dropout: float = 0.3,
         dropout_in: Literal["classifier", "backbone"] = "classifier",
+        stages: Sequence[int] = (1, 2, 3),
+        subset_by: SubsetRule = "variance",
     ) -> None:
         """
         Args:
@@ -59,7 +58,11 @@ class Select(QueryStrategy):
             passes: Monte Carlo passes whose logits are averaged. The first has no dropout.
             dropout: The rate on the classifier's input.
             dropout_in: `backbone` uses the backbone's own dropout instead, and runs it once for every pass.
+            stages: Those that are on. The others pass everything on, and the last that is on makes the pick.
+            subset_by: Stage 1's rule, or one of those that the paper compares it with.
         """
+        require(set(stages) <= {1, 2, 3}, "query.strategy.stages", stages, "a list of some of 1, 2 and 3")
+        self.stages, self.subset_by = set(stages), subset_by
         require(subset >= 1, "query.strategy.subset", subset, "at least 1")
         require(shortlist is None or shortlist >= 1, "query.strategy.shortlist", shortlist, "at least 1")
         require(passes >= 1, "query.strategy.passes", passes, "at least 1")
@@ -75,27 +78,40 @@ class Select(QueryStrategy):
         return super().needs | ({Need.BACKBONE_DROPOUT} if self.dropout_in == "backbone" else set())
 
     def select(self, pool: Pool, per_scan: int) -> Iterator[Pick]:
-        size = max(self.shortlist or SHORTLIST_PER_PICK * per_scan, per_scan)
+        if not self.stages:
+            yield from Random().select(pool, per_scan)
+            return
+        shortlist = max(self.shortlist or SHORTLIST_PER_PICK * per_scan, per_scan) if 3 in self.stages else per_scan
+        subset = max(self.subset, shortlist if 2 in self.stages else per_scan) if self.stages != {1} else per_scan
         labelled = pool.class_counts
-        for own in scan_by_scan(pool, lambda view: self._shortlist(view, size)):
-            own = own.take(own.best(size).sort().values)  # a scan of several tiles has a list from each
-            picks, counts, taken = own.picks(), own["counts"], torch.zeros(len(own), dtype=torch.bool)
-            for _ in range(min(per_scan, len(picks))):
+        for own in scan_by_scan(pool, lambda view: self._shortlist(view, subset, shortlist)):
+            if 3 not in self.stages:
+                yield from own.take(own.best(per_scan)).picks()
+                continue
+            if 2 in self.stages:  # a scan of several tiles has a list from each
+                own = own.take(own.best(shortlist).sort().values)
+            counts, taken = own["counts"], torch.zeros(len(own), dtype=torch.bool)
+            for _ in range(min(per_scan, len(own))):
                 best = int(class_balance(labelled, counts).masked_fill(taken, -1).argmax())
                 taken[best] = True
-                if pool.affords(picks[best]):
+                if pool.affords(pick := own.pick(best)):
                     # Predicted classes stand in until the oracle answers, which is after the round.
                     labelled = labelled + counts[best]
-                yield picks[best]
+                yield pick
 
-    def _shortlist(self, view: View, size: int) -> Shortlist:
+    def _shortlist(self, view: View, subset: int, shortlist: int) -> Shortlist:
         """Stages 1 and 2. Survivors stay in index order, so that later ties go to the lowest index."""
-        variance = feature_variance(view.mean_features(view.voxels))
-        subset = view.voxels[view.voxels.best(variance, max(self.subset, size)).sort().values]
-        logits = self._mean_logits(view, subset)
-        doubt = -confidence(subset, logits)
-        kept = subset.best(doubt, size).sort().values
-        return view.shortlist(subset[kept], score=doubt[kept], counts=predicted_counts(subset, logits)[kept])
+        voxels, scores = view.voxels, view.voxels.sizes.new_zeros(len(view.voxels))
+        if 1 in self.stages:
+            scores = subset_scores(view, self.subset_by, subset)
+            kept = voxels.best(scores, subset).sort().values
+            voxels, scores = voxels[kept], scores[kept]
+        if 2 not in self.stages:
+            return view.shortlist(voxels, score=scores, counts=predicted_counts(voxels, view.logits(voxels)))
+        logits = self._mean_logits(view, voxels)
+        doubt = -confidence(voxels, logits)
+        kept = voxels.best(doubt, shortlist).sort().values
+        return view.shortlist(voxels[kept], score=doubt[kept], counts=predicted_counts(voxels, logits)[kept])
 
     def _mean_logits(self, view: View, voxels: Voxels) -> Float[Tensor, "members classes"]:
         sites, site_of_member = view.encoding.site_of_point[voxels.points].unique(return_inverse=True)

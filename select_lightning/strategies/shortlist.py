@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import groupby
 from typing import Self
 
@@ -40,11 +41,18 @@ class Shortlist:
     def __getitem__(self, name: str) -> Tensor:
         return self.values[name]
 
+    @cached_property
+    def members(self) -> Voxels:
+        """Each candidate's rows of `points`."""
+        return Voxels.in_order(self.sizes)
+
     def take(self, chosen: Int[Tensor, " chosen"] | Sequence[int]) -> Self:
         chosen = torch.as_tensor(chosen, dtype=torch.long)
-        members = Voxels(self.points, self.sizes, self.sizes)[chosen]
+        members = self.members[chosen]
         values = {name: rows[chosen] for name, rows in self.values.items()}
-        return type(self)([self.scans[index] for index in chosen.tolist()], members.points, members.sizes, values)
+        return type(self)(
+            [self.scans[index] for index in chosen.tolist()], self.points[members.points], members.sizes, values
+        )
 
     def best(self, count: int) -> Int[Tensor, " chosen"]:
         """The candidates with the highest `score`, best first. Ties go to the lowest index."""
@@ -54,5 +62,10 @@ class Shortlist:
         for _, own in groupby(range(len(self)), key=self.scans.__getitem__):
             yield self.take(list(own))
 
-    def picks(self) -> list[Pick]:
-        return [Pick(*own) for own in zip(self.scans, self.points.split(self.sizes.tolist()), strict=False)]
+    def pick(self, index: int) -> Pick:
+        start = int(self.members.starts[index])
+        # A copy, or the pick would keep all of `points` alive.
+        return Pick(self.scans[index], self.points[start : start + int(self.sizes[index])].clone())
+
+    def picks(self) -> Iterator[Pick]:
+        return map(self.pick, range(len(self)))

@@ -1,12 +1,12 @@
 """What a strategy is, and what it is given."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from enum import Enum, auto
-from typing import Protocol, TypeVar
+from typing import Protocol, Self, TypeVar
 
 from jaxtyping import Float, Int
-from torch import Tensor
+from torch import Generator, Tensor
 
 from select_lightning.core.scan import Pick
 from select_lightning.strategies.shortlist import Shortlist
@@ -20,20 +20,47 @@ class Need(Enum):
 
     MODEL = auto()
     BACKBONE_DROPOUT = auto()
+    POSES = auto()
 
 
 class Pool(Protocol):
     """The training scans during one round."""
 
     @property
+    def round_number(self) -> int: ...
+
+    @property
+    def allowance(self) -> float:
+        """The points that this round may buy."""
+
+    @property
+    def scans(self) -> Sequence[str]:
+        """In the order recorded."""
+
+    @property
     def class_counts(self) -> Int[Tensor, " classes"]:
         """The points labelled in earlier rounds, by class."""
 
-    def map(self, visit: Callable[[View], T]) -> Iterator[T]:
+    def map(self, visit: Callable[[View], T], recorded_order: bool = False) -> Iterator[T]:
         """Visit the scans a batch at a time, in the round's order. A batch is run when its result is asked for."""
+
+    def map_labelled(self, visit: Callable[[View], T]) -> Iterator[T]:
+        """Visit the scans that have labels. These views' `voxels` are the labelled ones."""
+
+    def split(self, size: int) -> Sequence[Self]:
+        """Random groups of equal size, and of at most `size` scans."""
 
     def affords(self, pick: Pick) -> bool:
         """False for a pick larger than the round's whole allowance, which the budget passes over."""
+
+    def generator(self) -> Generator:
+        """A CPU generator that depends only on the run's seed, the round and these scans."""
+
+    def pose(self, scan: str) -> Float[Tensor, "4 4"]:
+        """From a view's coordinates to those of the scan's sequence."""
+
+    def pseudo_labelled(self, scan: str) -> Int[Tensor, " points"]:
+        """The rows of the raw file that the last round pseudo-labelled."""
 
 
 class QueryStrategy(ABC):
@@ -55,14 +82,25 @@ class Scorer(QueryStrategy):
     def score(self, view: View) -> Float[Tensor, " voxels"]:
         """One score for each of `view.voxels`. Higher means label sooner."""
 
-    def select(self, pool: Pool, per_scan: int) -> Iterator[Pick]:
-        def best_of(view: View) -> Shortlist:
-            scores = self.score(view)
-            chosen = view.voxels.best(scores, per_scan)
-            return view.shortlist(view.voxels[chosen], score=scores[chosen])
+    def shortlist(self, view: View, count: int) -> Shortlist:
+        """The best of each scan in a view, with their `score`."""
+        return view.best(self.score(view), count)
 
-        for own in scan_by_scan(pool, best_of):
+    def select(self, pool: Pool, per_scan: int) -> Iterator[Pick]:
+        for own in scan_by_scan(pool, lambda view: self.shortlist(view, per_scan)):
             yield from own.take(own.best(per_scan)).picks()
+
+    def select_across(self, pool: Pool, per_scan: int | None) -> Iterator[Pick]:
+        """The best of all scans first, as many as the allowance could pay for. `per_scan` None sets no quota."""
+        wanted = int(min(pool.allowance, len(pool.scans) * (per_scan or pool.allowance)))
+        count = min(per_scan or wanted, wanted)
+        kept: list[Shortlist] = []
+        held = 0
+        for own in scan_by_scan(pool, lambda view: self.shortlist(view, count)):
+            kept.append(own.take(own.best(count)))
+            if (held := held + len(kept[-1])) > 2 * wanted:
+                kept, held = [_best_of(kept, wanted)], wanted
+        yield from _best_of(kept, wanted).picks()
 
 
 def scan_by_scan(pool: Pool, visit: Callable[[View], Shortlist]) -> Iterator[Shortlist]:
@@ -73,3 +111,8 @@ def scan_by_scan(pool: Pool, visit: Callable[[View], Shortlist]) -> Iterator[Sho
         waiting = [ready.pop()] if ready and ready[-1].scans[0] == last.scan and not last.is_last else []
         yield from ready
     yield from waiting
+
+
+def _best_of(parts: list[Shortlist], count: int) -> Shortlist:
+    joined = Shortlist.joined(parts)
+    return joined.take(joined.best(count)) if parts else joined

@@ -1,17 +1,20 @@
 """All that a strategy may see of a batch of scans. There is no ground truth in it."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Protocol
 
 import torch
-from jaxtyping import Float
+from jaxtyping import Float, Int
 from torch import Tensor
 
 from select_lightning.core.scan import Batch, Pick
 from select_lightning.core.seeds import generator_for
 from select_lightning.core.sites import Encoding
+from select_lightning.core.tile import Tile
 from select_lightning.core.voxels import Voxels
+from select_lightning.formats.cloud import RGB
 from select_lightning.strategies.shortlist import Shortlist
 
 
@@ -20,6 +23,19 @@ class Model(Protocol):
         """One pass of the backbone in evaluation mode; `dropout` switches the backbone's own dropout on."""
 
     def classify(self, features: Float[Tensor, "rows channels"]) -> Float[Tensor, "rows classes"]: ...
+
+
+@dataclass(frozen=True)
+class Part:
+    """One scan or tile of a view."""
+
+    tile: Tile
+    points: slice
+    """Its rows of the batch."""
+    own: slice
+    """Its rows of the view's voxels."""
+    voxels: Voxels
+    """Those voxels, with points counted from the start of this part."""
 
 
 @dataclass(frozen=True)
@@ -32,16 +48,50 @@ class View:
     """The unlabelled voxels: the candidates."""
     model: Model
     seed: int
+    edge: float | None = 0.25
+    """Of a voxel, in metres. None when each point is a voxel of its own."""
+    attribute_names: Sequence[str] = ("intensity",)
+    round_number: int = 1
+    class_counts: Int[Tensor, " classes"] = field(default_factory=lambda: torch.zeros(1))
+    """The points labelled in all scans, by class."""
 
     @cached_property
     def encoding(self) -> Encoding:
         return self.model.encode(self.batch)
 
+    @cached_property
+    def labelled_voxels(self) -> Voxels:
+        return Voxels.of_labelled(self.batch, self.edge)
+
+    @property
+    def colour(self) -> Float[Tensor, "points 3"] | None:
+        names = list(self.attribute_names)
+        return self.batch.attributes[:, [names.index(name) for name in RGB]] if set(RGB) <= set(names) else None
+
     def mean_features(self, voxels: Voxels) -> Float[Tensor, "voxels channels"]:
         return voxels.mean(self.encoding.features, self.encoding.site_of_point[voxels.points])
 
     def logits(self, voxels: Voxels) -> Float[Tensor, "members classes"]:
-        return self.model.classify(self.encoding.features)[self.encoding.site_of_point[voxels.points]]
+        return self._site_logits[self.encoding.site_of_point[voxels.points]]
+
+    def probabilities(self, voxels: Voxels | None = None) -> Float[Tensor, "members classes"]:
+        """For the points of some voxels, or for all of the batch."""
+        sites = self.encoding.site_of_point
+        return self._site_logits.softmax(dim=1)[sites if voxels is None else sites[voxels.points]]
+
+    def centres(self, voxels: Voxels) -> Float[Tensor, "voxels 3"]:
+        return voxels.mean(self.batch.xyz.contiguous(), voxels.points)
+
+    def parts(self) -> Iterator[Part]:
+        """Each scan that has candidates, for what must not look across scans."""
+        batch, first = self.batch, 0
+        counts = self.voxels.scan.bincount(minlength=len(batch.tiles)).tolist()
+        for tile, start, size, count in zip(batch.tiles, batch.starts, batch.sizes, counts, strict=True):
+            if count:
+                own = self.voxels[torch.arange(first, first + count, device=batch.xyz.device)]
+                local = Voxels(own.points - start, own.sizes, own.scan)
+                yield Part(tile, slice(start, start + size), slice(first, first + count), local)
+            first += count
 
     def generator(self, name: str) -> torch.Generator:
         """A CPU generator that depends only on the run's seed, the round and a name, such as a scan's."""
@@ -56,15 +106,34 @@ class View:
         ]
         return torch.cat(draws).to(voxels.scan.device)
 
+    def gumbel(self, voxels: Voxels) -> Float[Tensor, " voxels"]:
+        """Add it to the logarithm of weights, and the highest are a draw by those weights without replacement."""
+        return -(-self.uniform(voxels).clamp(min=1e-12).log()).log()
+
+    def raw_points(self, voxels: Voxels) -> Int[Tensor, " members"]:
+        """The rows of the raw files that the voxels' points are."""
+        if self.batch.raw_index is not None:
+            return self.batch.raw_index[voxels.points]
+        return voxels.points - voxels.points.new_tensor(self.batch.starts)[voxels.scan[voxels.voxel_of_member]]
+
     def shortlist(self, voxels: Voxels, **values: Tensor) -> Shortlist:
         """Voxels, and a row for each in every one of `values`, in a form that may outlive the view."""
-        if self.batch.raw_index is None:
-            points = voxels.points - voxels.points.new_tensor(self.batch.starts)[voxels.scan[voxels.voxel_of_member]]
-        else:
-            points = self.batch.raw_index[voxels.points]
         scans, kept = self.batch.scans, {name: rows.cpu() for name, rows in values.items()}
-        return Shortlist([scans[index] for index in voxels.scan.tolist()], points.cpu(), voxels.sizes.cpu(), kept)
+        return Shortlist(
+            [scans[index] for index in voxels.scan.tolist()], self.raw_points(voxels).cpu(), voxels.sizes.cpu(), kept
+        )
+
+    def best(self, scores: Float[Tensor, " voxels"], count: int, **values: Tensor) -> Shortlist:
+        """Each scan's candidates with the highest scores. `values` have a row for every candidate."""
+        chosen = self.voxels.best(scores, count)
+        return self.shortlist(
+            self.voxels[chosen], score=scores[chosen], **{name: rows[chosen] for name, rows in values.items()}
+        )
 
     def picks(self, voxels: Voxels) -> list[Pick]:
         """Voxels as requests, in the same order."""
-        return self.shortlist(voxels).picks()
+        return list(self.shortlist(voxels).picks())
+
+    @cached_property
+    def _site_logits(self) -> Float[Tensor, "sites classes"]:
+        return self.model.classify(self.encoding.features)

@@ -21,12 +21,14 @@ class Augmentation:
         scale: Scale by a factor within 1 plus or minus this.
         flip: Mirror x and y, each half of the time.
         shift: The standard deviation of the shift along each axis, in metres.
+        indoor: HPAL's elastic distortion, turn, tilt, scale and colour jitter, in place of the above.
     """
 
     yaw: bool = True
     scale: float = 0.1
     flip: bool = True
     shift: float = 0.1
+    indoor: bool = False
 
     def __post_init__(self) -> None:
         require(0 <= self.scale <= MAX_SCALE - 1, "data.augmentation.scale", self.scale, f"from 0 to {MAX_SCALE - 1}")

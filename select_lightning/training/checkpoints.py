@@ -32,6 +32,8 @@ def upgrade(checkpoint: object, name: str) -> None:
     if version == 1:  # it knew SemanticKITTI, with intensity up to 1, and SemanticPOSS, with intensity up to 255
         intensity = 1 if "motorcyclist" in checkpoint["hyper_parameters"]["classes"] else 255
         stamp(checkpoint, checkpoint[SECTION]["devices"], {"x": 1, "y": 1, "z": 1, "intensity": intensity})
+        if data := checkpoint.get("ActiveDataModule"):
+            data["pseudo_labels"] = {name: column[:0] for name, column in data["labels"].items()}
 
 
 def read(path: Path) -> dict[str, Any]:

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from itertools import cycle
 from pathlib import Path
 from typing import Any
 from weakref import WeakSet
@@ -11,19 +10,21 @@ from weakref import WeakSet
 import torch
 from lightning.pytorch import LightningDataModule
 
+from select_lightning.core.clusters import MAX_CLUSTERS
 from select_lightning.core.errors import InputError, require
 from select_lightning.core.keys import MAX_SCANS_PER_BATCH
 from select_lightning.core.parallel import in_batches
 from select_lightning.core.progress import Progress, silent
 from select_lightning.core.scan import IGNORE, Batch
-from select_lightning.core.seeds import generator_for, shuffled
 from select_lightning.core.tile import Tile
 from select_lightning.datasets import Dataset, SemanticPOSS
 from select_lightning.datasets.dataset import REST
 from select_lightning.datasets.simulator import simulate
+from select_lightning.formats.cloud import RGB
 from select_lightning.labels import LabelTable
 from select_lightning.training import staging
 from select_lightning.training.augmentation import Augmentation
+from select_lightning.training.feed import Feed
 from select_lightning.training.loader import ScanLoader
 from select_lightning.training.ranks import Ranks
 from select_lightning.training.survey import Survey
@@ -50,6 +51,8 @@ class ActiveDataModule(LightningDataModule):
         test_split: list[str | int] | None = None,
         tile_sites: int = 250_000,
         subsample: float | None = None,
+        steps_per_epoch: int | None = None,
+        propagate_over: int | None = None,
     ) -> None:
         """
         Args:
@@ -64,6 +67,8 @@ class ActiveDataModule(LightningDataModule):
             test_split: Those that the test command scores; `val_split` if unset.
             tile_sites: A scan that fills more cells of the grid than this is cut into tiles.
             subsample: Train and query on one point for each cell of this size, in metres. Scores count all points.
+            steps_per_epoch: Measures epochs, and so rounds, in steps. Unset, an epoch is one pass over the scans.
+            propagate_over: Also train on bought labels spread over this many of MILAN's clusters in each scan.
         """
         super().__init__()
         self.dataset = dataset or SemanticPOSS()
@@ -76,6 +81,23 @@ class ActiveDataModule(LightningDataModule):
         require(
             subsample is None or 1e-3 <= subsample <= 100, "data.subsample", subsample, "0.001 to 100 metres, or null"
         )
+        require(
+            steps_per_epoch is None or 1 <= steps_per_epoch <= 10**6,
+            "data.steps_per_epoch",
+            steps_per_epoch,
+            "1 to 1,000,000",
+        )
+        require(
+            1 <= (propagate_over or 1) <= MAX_CLUSTERS, "data.propagate_over", propagate_over, f"1 to {MAX_CLUSTERS:,}"
+        )
+        has_colour = tuple(self.dataset.attributes) == RGB
+        require(
+            has_colour or not augmentation.indoor,
+            "data.augmentation.indoor",
+            True,
+            "false unless the attributes are rgb",
+        )
+        self.steps_per_epoch, self.propagate_over = steps_per_epoch, propagate_over
         self.root = SIMULATED_ROOT if root is None else Path(root).expanduser()
         self.voxel_size, self.batch_size, self.num_workers = voxel_size, batch_size, num_workers
         self.train_split = self.dataset.parts(self.dataset.train_split if train_split is None else train_split)
@@ -87,7 +109,6 @@ class ActiveDataModule(LightningDataModule):
         self.progress: Progress = silent
         self._simulates = root is None
         self.surveys: dict[str, Survey] = {}
-        self._labelled_tiles: dict[str, tuple[int, list[Tile]]] = {}
         self._loaders: WeakSet[ScanLoader] = WeakSet()
 
     @property
@@ -137,10 +158,18 @@ class ActiveDataModule(LightningDataModule):
             scans, tiler = self._scans_of(split), self.tiler
             if split == "training":
                 scans, tiler = self._apart_from_validation(scans), replace(tiler, subsample=self.subsample)
-                self.labels = LabelTable(scans)
             source = TileSource(self.reader, tiler, reveals_truth=split != "training")
             self.surveys[split] = Survey(split, scans, source, self.dataset.has_labels, self.num_workers, self.progress)
+        if "training" in new:
+            self.labels, self.pseudo_labels = LabelTable(self.train_scans), LabelTable(self.train_scans)
+            self._feed = Feed(self.surveys["training"], self.labels, self.pseudo_labels, self.augmentation)
         return new
+
+    def reveal_everything(self) -> None:
+        """Full supervision: training batches carry every label, and the table stays empty."""
+        survey = self.surveys["training"]
+        if not survey.source.reveals_truth:
+            survey.source, survey.facts = replace(survey.source, reveals_truth=True), {}
 
     def teardown(self, stage: str) -> None:
         for loader in self._loaders:
@@ -151,10 +180,11 @@ class ActiveDataModule(LightningDataModule):
 
     def train_dataloader(self) -> ScanLoader:
         def order() -> list[Tile]:
-            tiles = [tile for scan in self.train_scans for tile in self._tiles_to_train_on(scan)]
-            return self.ranks.equal_share(shuffled(tiles, self.seed, "order", self._epoch))
+            length = self.steps_per_epoch and self.steps_per_epoch * self.batch_size * self.ranks.count
+            return self.ranks.equal_share(self._feed.order(self.seed, self._epoch, length))
 
-        return self._loader("training", order, self._for_training)
+        source = replace(self.surveys["training"].source, clusters=self.propagate_over)
+        return self._loader(source, order, lambda batch: self._feed.finish(batch, self.seed, self._epoch))
 
     def val_dataloader(self) -> ScanLoader | list[ScanLoader]:
         return self._scoring_loader("validation")
@@ -166,7 +196,7 @@ class ActiveDataModule(LightningDataModule):
         """A rank's batches of un-augmented training scans, in the given order, with the labels bought so far."""
         batches = list(in_batches(self.surveys["training"].tiles(scans), self.batch_size))
         own = [tile for batch in ranks.share(batches) for tile in batch]
-        return self._loader("training", lambda: own, self._with_bought_labels)
+        return self._loader(self.surveys["training"].source, lambda: own, self._with_bought_labels)
 
     def first_read(self, scans: list[str]) -> Iterator[Batch]:
         """The same batches, from the read that checks the files."""
@@ -181,13 +211,18 @@ class ActiveDataModule(LightningDataModule):
         if scan in self.val_scans:
             survey = self.surveys["validation"]
             return survey.source.batch(survey.tiles([scan])[:1])
-        return self._with_bought_labels(self.surveys["training"].source.batch(self._tiles_to_train_on(scan)[:1]))
+        return self._with_bought_labels(self.surveys["training"].source.batch(self._feed.tiles_of(scan)[:1]))
 
     def state_dict(self) -> dict[str, Any]:
         if "training" not in self.surveys:
             return {}
         surveys = {split: self.surveys[split].state_dict() for split in _SPLITS_OF_STAGE["fit"]}
-        return {"seed": self.seed, "surveys": surveys, "labels": self.labels.state_dict()}
+        return {
+            "seed": self.seed,
+            "surveys": surveys,
+            "labels": self.labels.state_dict(),
+            "pseudo_labels": self.pseudo_labels.state_dict(),
+        }
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         if "training" not in self.surveys or (self.trainer and self.trainer.state.fn != "fit"):
@@ -200,6 +235,7 @@ class ActiveDataModule(LightningDataModule):
             )
         self.seed = state_dict["seed"]
         self.labels.load_state_dict(state_dict["labels"])
+        self.pseudo_labels.load_state_dict(state_dict["pseudo_labels"])
 
     @property
     def _epoch(self) -> int:
@@ -220,47 +256,26 @@ class ActiveDataModule(LightningDataModule):
             raise InputError(f"{what} is in both data.train_split and data.val_split. Keep them apart.")
         return scans
 
-    def _tiles_to_train_on(self, scan: str) -> list[Tile]:
-        """A tile without labels would be a wasted step, so it gives its turn to one with some."""
-        survey = self.surveys["training"]
-        if len(tiles := survey.tiles([scan])) == 1:
-            return tiles
-        points = self.labels.of_scan(scan)[0]
-        if self._labelled_tiles.get(scan, (None,))[0] != len(points):
-            useful = [tile for tile in tiles if len(self.labels.of_batch(survey.source.batch([tile]))[0])]
-            self._labelled_tiles[scan] = len(points), useful or tiles
-        # Numbered by turn, so that each turn is augmented in its own way.
-        return [replace(tile, number=turn.number) for turn, tile in zip(tiles, cycle(self._labelled_tiles[scan][1]))]
-
     def _scoring_loader(self, split: str) -> ScanLoader | list[ScanLoader]:
-        if not (tiles := self.surveys[split].tiles(self.surveys[split].scans)):
+        survey = self.surveys[split]
+        if not (tiles := survey.tiles(survey.scans)):
             return []
         if own := self.ranks.share(tiles):
-            return self._loader(split, lambda: own, lambda batch: batch)
+            return self._loader(survey.source, lambda: own, lambda batch: batch)
         # A rank without a batch would leave the others waiting, so it gets one that counts for nothing.
         return self._loader(
-            split, lambda: tiles[:1], lambda batch: replace(batch, labels=torch.full(batch.sizes, IGNORE))
+            survey.source, lambda: tiles[:1], lambda batch: replace(batch, labels=torch.full(batch.sizes, IGNORE))
         )
 
-    def _loader(self, split: str, order: Callable[[], list[Tile]], finish: Callable[[Batch], Batch]) -> ScanLoader:
-        self._loaders.add(
-            loader := ScanLoader(self.surveys[split].source, order, finish, self.batch_size, self.num_workers)
-        )
+    def _loader(
+        self, source: TileSource, order: Callable[[], list[Tile]], finish: Callable[[Batch], Batch]
+    ) -> ScanLoader:
+        self._loaders.add(loader := ScanLoader(source, order, finish, self.batch_size, self.num_workers))
         return loader
 
     def _with_bought_labels(self, batch: Batch) -> Batch:
         labelled, labels = self.labels.of_batch(batch)
         return replace(batch, labelled=labelled, labels=labels)
-
-    def _for_training(self, batch: Batch) -> Batch:
-        if not len(self.labels):
-            raise InputError("No point is labelled. Add an ActiveQueryCallback to the Trainer's callbacks.")
-        labelled, labels = self.labels.of_batch(batch)
-        useful = labels != IGNORE
-        motion = [
-            self.augmentation.draw(generator_for(self.seed, "motion", self._epoch, tile.name)) for tile in batch.tiles
-        ]
-        return replace(batch, labelled=labelled[useful], labels=labels[useful], motion=torch.stack(motion))
 
 
 def data_of(trainer: object) -> ActiveDataModule:

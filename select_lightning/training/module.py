@@ -1,11 +1,12 @@
-"""The network and the paper's training recipe."""
+"""The network and how it is trained."""
 
 import math
 import os
 import signal
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, Literal, get_args
 
 import torch
 from jaxtyping import Float, Int
@@ -23,19 +24,15 @@ from select_lightning.models import SPVCNN, Backbone
 from select_lightning.sparse import Engine, EngineName, create_engine, resolve_engine
 from select_lightning.training import checkpoints, staging
 from select_lightning.training.data import ActiveDataModule, data_of
-from select_lightning.training.losses import segmentation_loss
+from select_lightning.training.generator import FeatureGenerator
+from select_lightning.training.losses import ClassWeights, class_weights, segmentation_loss
+from select_lightning.training.optimiser import optimiser_for
 from select_lightning.training.scores import Scores
+from select_lightning.training.teacher import Teacher, teacher_loss
 from select_lightning.training.warm_start import warm_start
 
-LR_FLOOR = 0.001
 PRECISIONS = ("32-true", "16-mixed", "bf16-mixed")
-
-
-def lr_factor(step: int, warmup_steps: int, all_steps: float) -> float:
-    """Linear warm-up, then a cosine whose half-period is the whole run."""
-    if step < warmup_steps:
-        return LR_FLOOR + (1 - LR_FLOOR) * step / warmup_steps
-    return LR_FLOOR + (1 - LR_FLOOR) * (1 + math.cos(math.pi * (step - warmup_steps) / all_steps)) / 2
+SCALED_INPUTS, SCALED_ATTRIBUTE = {"x": 0.02, "y": 0.02, "z": 1.0}, 4.0
 
 
 class SegmentationModule(LightningModule):
@@ -53,37 +50,68 @@ class SegmentationModule(LightningModule):
         label_smoothing: float = 0.1,
         clip_norm: float = 10.0,
         weights_from: str | None = None,
+        optimizer: Literal["sgd", "adamw"] = "sgd",
+        dampening: float = 0.0,
+        cosine_steps: int | None = None,
+        lovasz: float = 1.0,
+        class_weights: ClassWeights = "none",
+        scale_inputs: bool = False,
+        mean_teacher: bool = False,
+        teacher_decay: float = 0.955,
+        teacher_threshold: float = 0.75,
+        generator: bool = False,
     ) -> None:
         """
         Args:
             classes: The class names, as `ActiveDataModule.classes` gives them.
-            backbone: SPVCNN or MinkNet.
+            backbone: SPVCNN, MinkNet or SqnNet.
             engine: What computes the sparse convolutions. `auto` is triton where that can run, and otherwise torch.
-            lr: SGD's peak learning rate.
+            lr: The peak learning rate.
             lr_per_sample: Multiply `lr` by the scans in a step.
             momentum: SGD's momentum.
-            weight_decay: SGD's weight decay.
+            weight_decay: The optimiser's.
             label_smoothing: For the cross-entropy.
             clip_norm: The largest gradient norm, or 0 for no limit. The Trainer's own setting comes first.
             weights_from: Another run's checkpoint to start from. Its classes and inputs may differ.
+            optimizer: For adamw, `momentum` is the first beta.
+            dampening: SGD's dampening.
+            cosine_steps: The half-period of a cosine that falls and rises, with no warm-up. Unset, it is the run.
+            lovasz: The weight of the Lovasz-softmax loss.
+            class_weights: Weigh the cross-entropy by the share of each class among the labels.
+            scale_inputs: Bring coordinates and attributes to similar sizes.
+            mean_teacher: Also learn from unlabelled points, as HPAL does.
+            teacher_decay: How much of itself the teacher keeps in a step.
+            teacher_threshold: The confidence from which its guess is trained on.
+            generator: Also train the classifier on features from BGADL's generator.
         """
         super().__init__()
         require(engine in get_args(EngineName), "model.engine", engine, f"one of {get_args(EngineName)}")
         require(0 < lr < math.inf, "model.lr", lr, "above 0")
-        require(0 <= momentum < 1, "model.momentum", momentum, "at least 0 and below 1")
-        require(weight_decay >= 0, "model.weight_decay", weight_decay, "0 or more")
-        require(0 <= label_smoothing < 1, "model.label_smoothing", label_smoothing, "at least 0 and below 1")
-        require(clip_norm >= 0, "model.clip_norm", clip_norm, "0 or more")
+        fractions = {"momentum": momentum, "label_smoothing": label_smoothing, "dampening": dampening}
+        for name, value in {
+            **fractions,
+            "teacher_decay": teacher_decay,
+            "teacher_threshold": teacher_threshold,
+        }.items():
+            require(0 <= value < 1, f"model.{name}", value, "at least 0 and below 1")
+        for name, value in {"weight_decay": weight_decay, "clip_norm": clip_norm, "lovasz": lovasz}.items():
+            require(value >= 0, f"model.{name}", value, "0 or more")
+        require(cosine_steps is None or cosine_steps >= 1, "model.cosine_steps", cosine_steps, "at least 1, or null")
         self.save_hyperparameters(ignore="backbone", logger=False)
         self.classes, self.engine = list(classes), engine
         self.backbone = backbone or SPVCNN()
         self.classifier = nn.Linear(self.backbone.out_channels, len(classes))
+        self.teacher = Teacher(self.backbone, self.classifier) if mean_teacher else None
+        self.generator = FeatureGenerator(self.backbone.out_channels, len(classes)) if generator else None
+        self.input_factors: Tensor | None
+        self.register_buffer("input_factors", torch.ones(self.backbone.in_channels) if scale_inputs else None)
         self.confusion = MulticlassConfusionMatrix(len(classes), ignore_index=IGNORE, validate_args=False)
         self.scores: Scores | None = None
         """The result of the latest validation; None from the start of a training epoch until it is validated."""
         self.inherited_classes: list[str] | None = None
         """Those whose classifier came from `weights_from`, once that is loaded."""
         self._epoch_losses: list[Tensor] = []
+        self._class_counts = torch.zeros(len(classes), dtype=torch.long)
         self._engines: dict[str, Engine] = {}
 
     @property
@@ -95,11 +123,13 @@ class SegmentationModule(LightningModule):
         """The mean loss of this epoch's steps. None after a resume from the very end of the epoch."""
         return float(torch.stack(self._epoch_losses).mean()) if self._epoch_losses else None
 
-    def encode(self, batch: Batch) -> Encoding:
-        name = self.engine_in_use
+    def encode(self, batch: Batch, backbone: Backbone | None = None) -> Encoding:
+        name, sites = self.engine_in_use, staging.sites_of(batch)
         if name not in self._engines:
             self._engines[name] = create_engine(name)
-        return self._engines[name].encode(self.backbone, staging.sites_of(batch))
+        if self.input_factors is not None:
+            sites = replace(sites, inputs=sites.inputs * self.input_factors)
+        return self._engines[name].encode(backbone or self.backbone, sites)
 
     def forward(self, batch: Batch) -> Int[Tensor, " points"]:
         """The predicted class of every point."""
@@ -112,19 +142,25 @@ class SegmentationModule(LightningModule):
         self.trainer = trainer
         self.to(trainer.strategy.root_device)
 
-    def start_from_other_run(self, data: ActiveDataModule) -> None:
-        """Load `weights_from`, once."""
+    def initialise(self, data: ActiveDataModule) -> None:
+        """What a fresh run's weights take from the data and from `weights_from`, once."""
+        seen, units = self._inputs_as_seen(data), data.dataset.input_scales
+        if self.input_factors is not None:
+            self.input_factors.copy_(torch.tensor([seen[name] / units[name] for name in units]))
         if (source := self.hparams["weights_from"]) and self.inherited_classes is None:
-            self.inherited_classes = warm_start(
-                self, Path(source).expanduser(), self.classes, data.dataset.input_scales
-            )
+            self.inherited_classes = warm_start(self, Path(source).expanduser(), self.classes, seen)
+        self.begin_round()
+
+    def begin_round(self) -> None:
+        if self.teacher:
+            self.teacher.follow(self, decay=0)
 
     def setup(self, stage: str) -> None:
         self.require_supported(self.trainer, data_of(self.trainer))
 
     def on_fit_start(self) -> None:
         if self.trainer.ckpt_path is None:
-            self.start_from_other_run(data_of(self.trainer))
+            self.initialise(data_of(self.trainer))
 
     def require_supported(self, trainer: Trainer, data: ActiveDataModule) -> None:
         device, inputs = trainer.strategy.root_device.type, data.in_channels
@@ -152,15 +188,54 @@ class SegmentationModule(LightningModule):
         torch.manual_seed(seed_for(data_of(self.trainer).seed, "dropout", self.current_epoch, self.global_rank))
         self._epoch_losses.clear()
         self.scores = None
+        self._class_counts = data_of(self.trainer).labels.class_counts(len(self.classes)).to(self.device)
 
     def training_step(self, batch: Batch) -> Float[Tensor, ""]:
-        assert batch.labelled is not None and batch.labels is not None
+        assert batch.labels is not None
         encoding = self.encode(batch)
-        # index_select, because the gradient of [] is summed in no fixed order on a CPU.
-        features = encoding.features.index_select(0, encoding.site_of_point[batch.labelled])
-        loss = segmentation_loss(self.classifier(features), batch.labels, self.hparams["label_smoothing"])
+        if batch.labelled is None:
+            loss = self._loss_on_all(encoding, batch.labels)
+        else:
+            # index_select, because the gradient of [] is summed in no fixed order on a CPU.
+            features = encoding.features.index_select(0, encoding.site_of_point[batch.labelled])
+            loss = self._loss(features, batch.labels)
+            if self.generator:
+                loss = loss + self.generator.loss(features, batch.labels, self.classifier)
+        if batch.guesses is not None:
+            loss = loss + self._loss_on_all(encoding, batch.guesses)
+        if self.teacher:
+            loss = loss + self._loss_from_teacher(self.teacher, encoding, batch)
         self._epoch_losses.append(loss.detach())
         return loss
+
+    def optimizer_step(self, *args: Any, **kwargs: Any) -> None:
+        super().optimizer_step(*args, **kwargs)
+        if self.teacher:
+            self.teacher.follow(self, self.hparams["teacher_decay"])
+
+    def _loss(
+        self, features: Tensor, labels: Int[Tensor, " rows"], counts: Int[Tensor, " rows"] | None = None
+    ) -> Tensor:
+        settings, seen = self.hparams, self._class_counts
+        if counts is not None and not seen.any():  # full supervision has no table to count
+            seen = labels.bincount(counts, len(seen))
+        weights = class_weights(settings["class_weights"], seen)
+        return segmentation_loss(
+            self.classifier(features), labels, settings["label_smoothing"], settings["lovasz"], weights, counts
+        )
+
+    def _loss_on_all(self, encoding: Encoding, labels: Int[Tensor, " points"]) -> Float[Tensor, ""]:
+        """Points that share a site and a label are one row, which is the same loss for less work."""
+        classes = len(self.classes)
+        pairs, counts = (encoding.site_of_point * classes + labels)[labels != IGNORE].unique(return_counts=True)
+        return self._loss(encoding.features.index_select(0, pairs // classes), pairs % classes, counts)
+
+    def _loss_from_teacher(self, teacher: Teacher, encoding: Encoding, batch: Batch) -> Float[Tensor, ""]:
+        with torch.no_grad():
+            plain = self.encode(replace(batch, motion=None, distortion=None, sites=None), teacher.backbone)
+            taught = teacher.classifier(plain.features)[plain.site_of_point]
+        logits = self.classifier(encoding.features).index_select(0, encoding.site_of_point)
+        return teacher_loss(logits, taught, batch.label_of_point() == IGNORE, self.hparams["teacher_threshold"])
 
     def on_train_epoch_end(self) -> None:
         if (loss := self.epoch_loss) is None:
@@ -191,19 +266,10 @@ class SegmentationModule(LightningModule):
         self.log_dict(self.scores.metrics(prefix), sync_dist=True)
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
-        trainer, settings = self.trainer, self.hparams
-        scans_per_step = data_of(trainer).batch_size * trainer.accumulate_grad_batches * trainer.world_size
-        lr = settings["lr"] * (scans_per_step if settings["lr_per_sample"] else 1)
-        optimizer = torch.optim.SGD(self.parameters(), lr, settings["momentum"], weight_decay=settings["weight_decay"])
-
-        def factor(step: int) -> float:
-            if step == 0:  # asked for before the Trainer has counted its batches
-                return LR_FLOOR
-            epoch = math.ceil(trainer.num_training_batches / trainer.accumulate_grad_batches)
-            return lr_factor(step, epoch, trainer.estimated_stepping_batches)
-
-        schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, factor)
-        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
+        weights = [
+            weight for name, weight in self.named_parameters() if not name.startswith(("teacher.", "generator."))
+        ]
+        return optimiser_for(weights, self.hparams, self.trainer, data_of(self.trainer).batch_size)
 
     def configure_gradient_clipping(
         self,
@@ -215,7 +281,7 @@ class SegmentationModule(LightningModule):
         self.clip_gradients(optimizer, limit, gradient_clip_algorithm)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        checkpoints.stamp(checkpoint, self.trainer.world_size, data_of(self.trainer).dataset.input_scales)
+        checkpoints.stamp(checkpoint, self.trainer.world_size, self._inputs_as_seen(data_of(self.trainer)))
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoints.upgrade(checkpoint, "The checkpoint")
@@ -223,3 +289,10 @@ class SegmentationModule(LightningModule):
         require(self.classes == saved, "The list of classes", self.classes, f"the checkpoint's: {saved}")
         if self._trainer and self.trainer.state.fn == "fit":
             checkpoints.require_same_devices(checkpoint, self.trainer.world_size)
+
+    def _inputs_as_seen(self, data: ActiveDataModule) -> dict[str, float]:
+        """What the network gets for a metre, and for an attribute's full value."""
+        units = data.dataset.input_scales
+        return (
+            units if self.input_factors is None else {name: SCALED_INPUTS.get(name, SCALED_ATTRIBUTE) for name in units}
+        )

@@ -9,14 +9,18 @@ from select_lightning.core import keys
 from select_lightning.core.scan import Batch
 from select_lightning.core.sites import Sites
 from select_lightning.training.augmentation import moved
+from select_lightning.training.indoor import distorted
 
 
 def sites_of(batch: Batch) -> Sites:
     if batch.sites is not None:
         return batch.sites
-    xyz = moved(batch)
+    xyz, attributes = moved(batch), batch.attributes
+    if batch.distortion:
+        parts = map(distorted, xyz.split(list(batch.sizes)), attributes.split(list(batch.sizes)), batch.distortion)
+        xyz, attributes = (torch.cat(own) for own in zip(*parts, strict=True))
     point_keys = keys.pack((xyz / batch.voxel_size).round().long(), batch.sizes)
-    return Sites.of(point_keys, torch.cat([xyz, batch.attributes], dim=1))
+    return Sites.of(point_keys, torch.cat([xyz, attributes], dim=1))
 
 
 def stage(batch: Batch, device: torch.device) -> Batch:

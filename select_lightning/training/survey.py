@@ -97,7 +97,7 @@ class Survey:
     def points(self) -> int:
         return sum(facts.points for facts in self.complete().values())
 
-    def allow_queries(self, edge: float) -> None:
+    def allow_queries(self, edge: float | None) -> None:
         """From now on, refuse a scan that cannot be divided into voxels of this size."""
         self.query_edge = edge
         for scan, facts in self.facts.items():

@@ -9,6 +9,7 @@ from jaxtyping import Int
 from torch import Tensor
 
 from select_lightning.core import cache
+from select_lightning.core.clusters import Clusters
 from select_lightning.core.errors import InputError
 from select_lightning.core.scan import IGNORE, Batch, Scan
 from select_lightning.core.tile import Tile
@@ -39,6 +40,8 @@ class TileSource:
     reader: Reader
     tiler: Tiler
     reveals_truth: bool = False
+    clusters: int | None = None
+    """Batches carry this many of MILAN's clusters for each tile."""
 
     def prepare(self, scan: Scan, truth: Truth, *content: int) -> list[Scan]:
         """`content` is checksums of the scan and its truth."""
@@ -57,6 +60,12 @@ class TileSource:
     def batch(self, tiles: list[Tile]) -> Batch:
         scans, truths = zip(*map(self._read, tiles), strict=True)
         batch = Batch.of(scans, self.tiler.voxel_size)
+        if count := self.clusters:
+            own = [
+                Clusters.of(scan.xyz, scan.attributes, count).of_point + count * place
+                for place, scan in enumerate(scans)
+            ]
+            batch = replace(batch, clusters=torch.cat(own))
         if not self.reveals_truth:
             return batch
         labels = torch.cat(truths)

@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 from select_lightning.core.errors import InputError
-from select_lightning.datasets.class_map import spoken
+from select_lightning.core.words import spoken
 from select_lightning.training import checkpoints
 
 _STEM = "backbone.stem.0.weight"

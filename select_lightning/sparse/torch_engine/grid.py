@@ -9,6 +9,7 @@ from select_lightning.core import keys
 from select_lightning.core.sites import Encoding, Sites
 from select_lightning.sparse.engine import Engine
 from select_lightning.sparse.grid import Features, Grid, Kernel, Layer, compute_dtype, running_affine
+from select_lightning.sparse.nearest import nearest_shares
 from select_lightning.sparse.torch_engine.conv import Table, convolve, infer
 from select_lightning.sparse.torch_engine.memory import Scratch
 from select_lightning.sparse.torch_engine.mix import mix
@@ -27,6 +28,11 @@ def finish(layer: Layer, y: Features, residual: Features | None) -> Features:
     if residual is not None:
         y += residual
     return y.relu_() if layer.relu else y
+
+
+def _to_level_0(x: Features, sources: Int[Tensor, "sites few"], shares: Tensor) -> Features:
+    site, place = shares.nonzero().unbind(1)
+    return mix(x, sources[site, place].long(), site, shares[site, place], len(shares))
 
 
 class TorchEngine(Engine):
@@ -56,9 +62,12 @@ class TorchGrid(Grid):
 
     def interpolate(self, x: Features, level: int) -> Features:
         corners = neighbours(self.sites.keys[level], (0, 1)).T[self.sites.ancestors(level)]
-        shares = trilinear_shares(self.sites.keys[0], corners != ABSENT, level, x)
-        site, corner = shares.nonzero().unbind(1)
-        return mix(x, corners[site, corner].long(), site, shares[site, corner], len(shares))
+        return _to_level_0(x, corners, trilinear_shares(self.sites.keys[0], corners != ABSENT, level, x))
+
+    def nearest(self, x: Features, level: int) -> Features:
+        around = neighbours(self.sites.keys[level], (-1, 0, 1)).T[self.sites.ancestors(level)]
+        chosen, shares = nearest_shares(self.sites.keys[0], around != ABSENT, level, x)
+        return _to_level_0(x, around.gather(1, chosen), shares)
 
     def average(self, x: Features, level: int) -> Features:
         ancestors, n = self.sites.ancestors(level), len(self.sites.keys[level])

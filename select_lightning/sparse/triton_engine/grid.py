@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from select_lightning.core import keys
 from select_lightning.core.sites import Sites
 from select_lightning.sparse.grid import Features, Grid, Kernel, Layer
+from select_lightning.sparse.nearest import nearest_shares
 from select_lightning.sparse.trilinear import trilinear_shares
 from select_lightning.sparse.triton_engine.geometry import Level, link
 from select_lightning.sparse.triton_engine.layer import apply_layer
@@ -70,8 +71,13 @@ class TritonGrid(Grid):
         beyond = coarse.neighbours.view(3, 3, 3, -1)[1:, 1:, 1:].flatten(0, 2).T
         corners = beyond[self._ancestors(level)]
         shares = trilinear_shares(self.sites.keys[0][fine.site_of_row], corners >= 0, level, x)
-        rows = torch.where((shares > 0) & (fine.numbers < fine.live)[:, None], coarse.row_of_site[corners], -1)
-        return mix(x, Mixer(rows, shares, fine, coarse, level), to_fine=True)
+        return self._to_level_0(x, corners, shares, level)
+
+    def nearest(self, x: Features, level: int) -> Features:
+        around = self.levels[level].neighbours.T[self._ancestors(level)]
+        chosen, shares = nearest_shares(self.sites.keys[0][self.levels[0].site_of_row], around >= 0, level, x)
+        # The kernel's blocks are powers of two, so there is a fourth source with no share.
+        return self._to_level_0(x, F.pad(around.gather(1, chosen), (0, 1)), F.pad(shares, (0, 1)), level)
 
     def average(self, x: Features, level: int) -> Features:
         fine, coarse = self.levels[0], self.levels[level]
@@ -79,6 +85,11 @@ class TritonGrid(Grid):
         sizes = torch.zeros_like(coarse.numbers).index_add_(0, rows, live.int())
         mixer = Mixer(torch.where(live, rows, -1)[:, None], 1 / sizes[rows, None], fine, coarse, level)
         return mix(x, mixer, to_fine=False)
+
+    def _to_level_0(self, x: Features, sources: Int[Tensor, "rows few"], shares: Tensor, level: int) -> Features:
+        fine, coarse = self.levels[0], self.levels[level]
+        rows = torch.where((shares > 0) & (fine.numbers < fine.live)[:, None], coarse.row_of_site[sources], -1)
+        return mix(x, Mixer(rows, shares, fine, coarse, level), to_fine=True)
 
     def _ancestors(self, level: int) -> Int[Tensor, " rows"]:
         return self.sites.ancestors(level)[self.levels[0].site_of_row]

@@ -1,0 +1,5 @@
+# HPAL's ablation: random points.
+model:
+  mean_teacher: false
+query:
+  strategy: Random

@@ -1,0 +1,3 @@
+# What BGADL adds to training. Without it the method is BALD.
+model:
+  generator: true

@@ -1,0 +1,3 @@
+# What HPAL adds to training.
+model:
+  mean_teacher: true

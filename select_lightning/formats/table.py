@@ -1,0 +1,66 @@
+"""Small tables with named columns, which people open and save in spreadsheets."""
+
+import csv
+import io
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
+from pathlib import Path
+
+from select_lightning.core.errors import InputError
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
+_HEAD_LINES = 50
+
+
+def as_text(cell: str) -> str:
+    """A spreadsheet would run a name that starts like a formula."""
+    return f"'{cell}" if cell.startswith(_FORMULA_STARTS) else cell
+
+
+def table_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    text = io.StringIO()
+    cells = ([as_text(cell) if isinstance(cell, str) else cell for cell in row] for row in chain([header], rows))
+    csv.writer(text, lineterminator="\n").writerows(cells)
+    return text.getvalue()
+
+
+def read_table(path: Path, columns: Sequence[str]) -> Iterator[tuple[int, list[str]]]:
+    """Each row's line number and its cells in these columns. Titles and empty rows are passed over."""
+    if not path.is_file():
+        raise InputError(f"{path} is not a file. Name a CSV file with the columns {', '.join(columns)}.")
+    try:
+        lines = io.StringIO(path.read_text(encoding="utf-8-sig")).readlines()
+        start, delimiter, names = _header(path, lines, columns)
+        places = [names.index(name) for name in columns]
+        for row in (reader := csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True)):
+            cells = [cell.strip() for cell in row]
+            if any(cells[len(names) :]):
+                raise InputError(f"{path}, line {start + reader.line_num} has more cells than the header. Mend it.")
+            if any(cells):
+                cells += [""] * (len(names) - len(cells))
+                yield start + reader.line_num, [_unquoted(cells[place]) for place in places]
+    except (UnicodeDecodeError, csv.Error):
+        raise InputError(f"{path} is not CSV in UTF-8. Save it as that.") from None
+
+
+def whole_number(cell: str, column: str, path: Path, line: int) -> int:
+    """Also 12.0, as a column of floats is saved. Not 1.200, which may be 1200."""
+    digits, _, zeros = cell.replace(",", ".").partition(".")
+    if not (digits.isdecimal() and len(digits) < 10 and zeros in ("", "0", "00")):
+        raise InputError(f"{path}, line {line}: {column} is {cell[:40]!r}. Write a whole number without separators.")
+    return int(digits)
+
+
+def _header(path: Path, lines: list[str], columns: Sequence[str]) -> tuple[int, str, list[str]]:
+    for number, line in enumerate(islice(lines, _HEAD_LINES), 1):
+        for delimiter in ",;\t":
+            names = [
+                cell.strip().casefold() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+            ]
+            if all(names.count(name) == 1 for name in columns):
+                return number, delimiter, names
+    raise InputError(f"{path} has no header that names {', '.join(columns)} once each. Restore that row.")
+
+
+def _unquoted(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and cell[1:].startswith(_FORMULA_STARTS) else cell

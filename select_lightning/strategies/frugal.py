@@ -1,0 +1,82 @@
+"""Our own strategy, for the most accuracy from each labelled point."""
+
+from collections.abc import Iterator
+
+import torch
+from jaxtyping import Float, Int
+from torch import Tensor
+
+from select_lightning.core.errors import require
+from select_lightning.core.geometry import cell_of, height_above_ground
+from select_lightning.core.scan import Pick
+from select_lightning.strategies.measures import margin
+from select_lightning.strategies.strategy import Need, Pool, Scorer
+from select_lightning.strategies.view import View
+
+NEIGHBOURHOOD = 4
+"""In voxels along each side."""
+PRIOR_COUNT, PRIOR_OF_KIND = 5, 20
+HEIGHTS, OCCUPANCIES, SHADES = (0.2, 0.6, 1.2, 2.0, 3.0), (3, 7, 14, 24), 5
+"""What sorts voxels into kinds in round 0: metres above ground, occupied voxels around, and the first attribute."""
+
+
+class Frugal(Scorer):
+    """Draws voxels that are cheap, stand for many points, and are uncertain or of a class with few labels."""
+
+    def __init__(
+        self, cost: float = 3, density: float = 1, uncertainty: float = 1, rarity: float = 1, novelty: float = 0.7
+    ) -> None:
+        """A voxel's chance is the product of some measures, each raised to one of these powers.
+
+        Args:
+            cost: One over its points. Use 0 where a voxel costs the same whatever it holds, as when people label.
+            density: The mean points of the voxels round it.
+            uncertainty: One minus the margin of its mean probabilities.
+            rarity: How rare its likely classes are, in its scan and among the labels.
+            novelty: In round 0, in place of those two: how rare its height, surroundings and brightness are.
+        """
+        powers = {"cost": cost, "density": density, "uncertainty": uncertainty, "rarity": rarity, "novelty": novelty}
+        for name, value in powers.items():
+            require(0 <= value <= 100, f"query.strategy.{name}", value, "from 0 to 100")
+        self.cost, self.density, self.uncertainty, self.rarity, self.novelty = powers.values()
+
+    @property
+    def needs(self) -> frozenset[Need]:
+        return frozenset()  # round 0 goes by geometry alone
+
+    def select(self, pool: Pool, per_scan: int) -> Iterator[Pick]:
+        # Best first, so that a budget which binds cuts the worst picks and not the last scans.
+        return self.select_across(pool, per_scan)
+
+    def score(self, view: View) -> Float[Tensor, " voxels"]:
+        voxels, sizes = view.voxels, view.voxels.sizes.float()
+        centres, scores = view.centres(voxels), view.gumbel(voxels) - self.cost * sizes.log()
+        probabilities = voxels.mean(view.probabilities(voxels)) if view.round_number else None
+        for part in view.parts():
+            around = cell_of(centres[part.own], NEIGHBOURHOOD * (view.edge or view.batch.voxel_size))
+            scores[part.own] += self.density * (around.bincount(sizes[part.own]) / around.bincount())[around].log()
+            if probabilities is None:
+                shade = part.voxels.mean(view.batch.attributes[part.points, :1].sum(dim=1), part.voxels.points)
+                kind = _kind(centres[part.own], around.bincount()[around], shade)
+                scores[part.own] -= self.novelty * (kind.bincount()[kind] + PRIOR_OF_KIND).log()
+            else:
+                scores[part.own] += self._interest(probabilities[part.own], view.class_counts)
+        return scores
+
+    def _interest(self, probabilities: Float[Tensor, "voxels classes"], labelled: Int[Tensor, " classes"]) -> Tensor:
+        likely = probabilities.square() / probabilities.square().sum(dim=1, keepdim=True)
+        common = (PRIOR_COUNT + likely.sum(dim=0)) * (PRIOR_COUNT + labelled.to(likely.device)).sqrt()
+        doubt = (1 - margin(probabilities)).clamp(min=1e-6)
+        return self.uncertainty * doubt.log() + self.rarity * (likely / common).sum(dim=1).log()
+
+
+def _kind(
+    centres: Float[Tensor, "voxels 3"], occupied: Int[Tensor, " voxels"], shade: Tensor
+) -> Int[Tensor, " voxels"]:
+    height = torch.bucketize(height_above_ground(centres), centres.new_tensor(HEIGHTS))
+    brightness = (
+        (SHADES * (shade - shade.min()) / (shade.max() - shade.min()).clamp(min=1e-9)).long().clamp(max=SHADES - 1)
+    )
+    return (height * SHADES + brightness) * (len(OCCUPANCIES) + 1) + torch.bucketize(
+        occupied, occupied.new_tensor(OCCUPANCIES)
+    )

@@ -1,0 +1,70 @@
+"""What each training step gets: which tiles, which labels, and how they are augmented."""
+
+from dataclasses import dataclass, field, replace
+from itertools import chain, count, cycle, islice
+
+import torch
+
+from select_lightning.core.errors import InputError
+from select_lightning.core.scan import IGNORE, Batch
+from select_lightning.core.seeds import generator_for, seed_for, shuffled
+from select_lightning.core.tile import Tile
+from select_lightning.labels import LabelTable
+from select_lightning.training.augmentation import Augmentation
+from select_lightning.training.propagation import propagated
+from select_lightning.training.survey import Survey
+
+
+@dataclass
+class Feed:
+    survey: Survey
+    labels: LabelTable
+    pseudo_labels: LabelTable
+    augmentation: Augmentation
+    _labelled_tiles: dict[str, tuple[int, list[Tile]]] = field(default_factory=dict)
+
+    def order(self, seed: int, epoch: int, length: int | None) -> list[Tile]:
+        """Each tile once, or `length` of them in as many laps as that takes."""
+        tiles = [tile for scan in self.survey.scans for tile in self.tiles_of(scan)]
+        if length is None:
+            return shuffled(tiles, seed, "order", epoch)
+        laps = (
+            [replace(tile, turn=(*tile.turn, lap)) for tile in shuffled(tiles, seed, "order", epoch, lap)]
+            for lap in count()
+        )
+        return list(islice(chain.from_iterable(laps), length))
+
+    def tiles_of(self, scan: str) -> list[Tile]:
+        """A tile without labels would be a wasted step, so it gives its turn to one with some."""
+        tiles, points = self.survey.tiles([scan]), len(self.labels.of_scan(scan)[0])
+        if len(tiles) == 1 or not points:
+            return tiles
+        if self._labelled_tiles.get(scan, (0,))[0] != points:
+            useful = [tile for tile in tiles if len(self.labels.of_batch(self.survey.source.batch([tile]))[0])]
+            self._labelled_tiles[scan] = points, useful or tiles
+        return [replace(tile, turn=(own.number,)) for own, tile in zip(tiles, cycle(self._labelled_tiles[scan][1]))]
+
+    def finish(self, batch: Batch, seed: int, epoch: int) -> Batch:
+        batch = batch if self.survey.source.reveals_truth else self._with_labels(batch)
+        if self.augmentation.indoor:
+            return replace(
+                batch, distortion=tuple(seed_for(seed, "distortion", epoch, tile.name) for tile in batch.tiles)
+            )
+        motion = [self.augmentation.draw(generator_for(seed, "motion", epoch, tile.name)) for tile in batch.tiles]
+        return replace(batch, motion=torch.stack(motion))
+
+    def _with_labels(self, batch: Batch) -> Batch:
+        if not len(self.labels):
+            raise InputError("No point is labelled. Add an ActiveQueryCallback to the Trainer's callbacks.")
+        labelled, labels = self.labels.of_batch(batch)
+        guesses = None
+        if batch.clusters is not None:
+            guesses = propagated(batch.clusters, labelled, labels)
+        if len(self.pseudo_labels):
+            guesses = torch.full((len(batch.xyz),), IGNORE) if guesses is None else guesses
+            guessed, classes = self.pseudo_labels.of_batch(batch)
+            guesses[guessed] = classes
+        if guesses is not None:
+            guesses[labelled] = IGNORE
+        useful = labels != IGNORE
+        return replace(batch, labelled=labelled[useful], labels=labels[useful], guesses=guesses, clusters=None)

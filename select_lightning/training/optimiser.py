@@ -1,0 +1,41 @@
+"""The optimiser and its schedule."""
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import torch
+from lightning.pytorch import Trainer
+from lightning.pytorch.utilities.types import OptimizerLRSchedulerConfig
+
+LR_FLOOR = 0.001
+
+
+def lr_factor(step: int, warmup_steps: int, all_steps: float) -> float:
+    """Linear warm-up, then a cosine whose half-period is the whole run."""
+    if step < warmup_steps:
+        return LR_FLOOR + (1 - LR_FLOOR) * step / warmup_steps
+    return LR_FLOOR + (1 - LR_FLOOR) * (1 + math.cos(math.pi * (step - warmup_steps) / all_steps)) / 2
+
+
+def optimiser_for(
+    weights: Iterable[torch.nn.Parameter], settings: Mapping[str, Any], trainer: Trainer, batch_size: int
+) -> OptimizerLRSchedulerConfig:
+    scans_per_step = batch_size * trainer.accumulate_grad_batches * trainer.world_size
+    lr, decay = settings["lr"] * (scans_per_step if settings["lr_per_sample"] else 1), settings["weight_decay"]
+    optimizer: torch.optim.Optimizer
+    if settings["optimizer"] == "adamw":
+        optimizer = torch.optim.AdamW(weights, lr, (settings["momentum"], 0.999), weight_decay=decay, foreach=True)
+    else:
+        optimizer = torch.optim.SGD(weights, lr, settings["momentum"], settings["dampening"], decay)
+
+    def factor(step: int) -> float:
+        if half_period := settings["cosine_steps"]:
+            return (1 + math.cos(math.pi * step / half_period)) / 2
+        if step == 0:  # asked for before the Trainer has counted its batches
+            return LR_FLOOR
+        epoch = math.ceil(trainer.num_training_batches / trainer.accumulate_grad_batches)
+        return lr_factor(step, epoch, trainer.estimated_stepping_batches)
+
+    schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, factor)
+    return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
