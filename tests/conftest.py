@@ -6,6 +6,7 @@ import pytest
 import torch
 from helpers import fit
 from hypothesis import settings
+from playwright.sync_api import sync_playwright
 
 from select_lightning.datasets.simulator import simulate
 
@@ -51,3 +52,13 @@ def finished(root, tmp_path_factory):
     folder = tmp_path_factory.mktemp("finished")
     assert fit(root, folder) == 0
     return folder
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """Real Chromium, in which no name resolves."""
+    if not (path := shutil.which("chromium") or shutil.which("google-chrome")):
+        pytest.skip("Chromium is not installed")
+    flags = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--enable-unsafe-swiftshader"]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=flags)

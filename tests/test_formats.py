@@ -9,9 +9,9 @@ from plyfile import PlyData, PlyElement
 from pypcd4 import Encoding, PointCloud
 
 from select_lightning.core.errors import InputError
-from select_lightning.formats import read_cloud, text
+from select_lightning.formats import text
 from select_lightning.formats.finding import find_clouds
-from select_lightning.formats.reading import read_again_and_again
+from select_lightning.formats.reading import read_again_and_again, read_cloud
 
 NAMES = ("x", "y", "z", "intensity")
 VALUES = np.array([[1.5, -2.25, 0.5, 7], [1203.125, 2.5, -0.75, 200], [3, 4, 5, 0]])

@@ -27,7 +27,7 @@ def test_the_layout_of_format_2(finished):
     }
     assert set(callbacks["Recorder"]) == {"seconds", "epochs", "steps", "finished"}
     first = callbacks["ActiveQueryCallback"]["history"][0]
-    assert set(first) == {"number", "epoch", "voxels", "points", "total_points", "seconds", "loss", "scores"}
+    assert set(first) == {"number", "epoch", "voxels", "points", "total_points", "seconds", "loss", "scores", "mixed"}
     assert set(first["scores"]) == {"miou", "miou_present", "miou_commonest_class", "iou", "support"}
     shapes = {
         "backbone.stem.0.weight": (27, 4, 2),
@@ -58,6 +58,8 @@ def as_format_1(run):
     checkpoint["hyper_parameters"] = {key: checkpoint["hyper_parameters"][key] for key in kept}
     checkpoint["select_lightning"] = {"format_version": 1, "devices": 1, "config": config}
     del checkpoint["ActiveDataModule"]["pseudo_labels"]
+    for entry in checkpoint["callbacks"]["ActiveQueryCallback"]["history"]:
+        del entry["mixed"]
     torch.save(checkpoint, path)
     (run / "config.yaml").write_text(yaml.safe_dump(config))
 

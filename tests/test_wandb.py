@@ -1,28 +1,11 @@
 import json
-import struct
 
 import pytest
 from helpers import error_of, fit, rows
 from wandb.env import error_reporting_enabled
-from wandb.proto.wandb_internal_pb2 import Record
+from wandb_files import records_in, series
 
 from select_lightning.training import module
-
-BLOCK, FILE_HEADER, CHUNK_HEADER = 32768, 7, 7
-
-
-def records(path):
-    """A .wandb file is a LevelDB log: records cut into chunks that never straddle a block."""
-    content, at, pending = path.read_bytes(), FILE_HEADER, b""
-    while at + CHUNK_HEADER <= len(content):
-        if -at % BLOCK < CHUNK_HEADER and at % BLOCK:
-            at += -at % BLOCK
-            continue
-        _, length, kind = struct.unpack_from("<IHB", content, at)
-        pending += content[at + CHUNK_HEADER : (at := at + CHUNK_HEADER + length)]
-        if kind in (1, 4):  # a whole record, or its last chunk
-            yield Record.FromString(pending)
-            pending = b""
 
 
 @pytest.fixture(scope="module")
@@ -39,13 +22,7 @@ def run(root, tmp_path_factory):
         patch.setattr(module, "segmentation_loss", failing_loss)
         assert fit(root, folder, "--wandb.mode=offline") == 2
     assert fit(root, folder, "--wandb.mode=offline", "--ckpt_path=last") == 0
-    return folder, [record for path in sorted(folder.glob("wandb/offline-*/*.wandb")) for record in records(path)]
-
-
-def series(records, *keys):
-    steps = [record.history.item for record in records if record.HasField("history")]
-    logged = [{item.key or ".".join(item.nested_key): json.loads(item.value_json) for item in step} for step in steps]
-    return [tuple(values[key] for key in keys) for values in logged if keys[-1] in values]
+    return folder, records_in(folder)
 
 
 def test_a_resume_continues_the_same_run_in_the_strategys_group(run):

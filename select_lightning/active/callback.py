@@ -11,7 +11,7 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 from select_lightning.active.budget import Budget, afford
 from select_lightning.active.needs import require_met
 from select_lightning.active.pool import TrainingPool
-from select_lightning.active.round import Round
+from select_lightning.active.round import Round, mixed_among
 from select_lightning.core.errors import InputError, require
 from select_lightning.core.progress import Progress, silent
 from select_lightning.core.scan import IGNORE
@@ -208,7 +208,17 @@ class ActiveQueryCallback(Callback):
                 _fit_generator(module.generator, module, pool)
         module.begin_round()
         seconds = time.perf_counter() - started
-        self.history.append(Round(number, epochs_done, len(picks), len(answers), len(data.labels), seconds))
+        self.history.append(
+            Round(
+                number,
+                epochs_done,
+                len(picks),
+                len(answers),
+                len(data.labels),
+                seconds,
+                mixed=mixed_among(picks, answers),
+            )
+        )
 
 
 def _fit_generator(generator: FeatureGenerator, module: SegmentationModule, pool: TrainingPool) -> None:

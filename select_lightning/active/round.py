@@ -1,6 +1,12 @@
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
+import torch
+from jaxtyping import Int
+from torch import Tensor
+
+from select_lightning.core.scan import IGNORE, Pick
 from select_lightning.training.scores import Scores
 
 
@@ -20,6 +26,15 @@ class Round:
     scores: Scores | None = None
     """From the last validation before the next query or the end."""
 
+    mixed: int | None = None
+    """The voxels that turned out to hold more than one class."""
+
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
         return cls(**{**state, "scores": state["scores"] and Scores(**state["scores"])})
+
+
+def mixed_among(picks: Sequence[Pick], answers: Int[Tensor, " points"]) -> int:
+    pick = torch.repeat_interleave(torch.tensor([len(own.points) for own in picks], dtype=torch.long))
+    pairs = (pick << 32 | answers)[answers != IGNORE].unique()
+    return int(((pairs >> 32).bincount() > 1).sum())

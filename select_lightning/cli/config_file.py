@@ -32,8 +32,9 @@ def overlay_of(strategy: str) -> dict[str, Any]:
 
 
 def read_config(name: str) -> dict[str, Any]:
+    """`name` may also be the settings themselves, in braces."""
     try:
-        config = yaml.load(find_config(name).read_bytes(), _StrictLoader)
+        config = yaml.load(name if name.startswith("{") else find_config(name).read_bytes(), _StrictLoader)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise InputError(f"{name}{line} is not valid YAML: {error.problem}.") from None
@@ -43,6 +44,10 @@ def read_config(name: str) -> dict[str, Any]:
         raise InputError(f"{name} must hold settings as 'key: value', as the presets do.")
     # A section whose lines are all commented out changes nothing.
     return {key: value for key, value in (config or {}).items() if value is not None}
+
+
+def listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [] if value is None else [value]
 
 
 class _StrictLoader(yaml.SafeLoader):

@@ -13,6 +13,7 @@ from lightning.pytorch.callbacks import Checkpoint
 from lightning.pytorch.cli import ArgsType, LightningArgumentParser, LightningCLI
 
 from select_lightning.active import ActiveQueryCallback
+from select_lightning.cli.config_file import listed
 from select_lightning.cli.parser import CHOICES, explain, parse
 from select_lightning.core.errors import InputError, require
 from select_lightning.models.backbone import LIDAR_INPUTS
@@ -108,8 +109,8 @@ class Experiment(LightningCLI):
         if not self.datamodule.val_split:
             settings["limit_val_batches"] = 0
         settings |= {
-            "callbacks": [*callbacks, *_as_list(settings["callbacks"])],
-            "plugins": [AtomicCheckpointIO(), *_as_list(settings["plugins"])],
+            "callbacks": [*callbacks, *listed(settings["callbacks"])],
+            "plugins": [AtomicCheckpointIO(), *listed(settings["plugins"])],
             "default_root_dir": settings["default_root_dir"] or self.config.run_dir,
             "enable_progress_bar": False,
             "enable_checkpointing": any(isinstance(callback, Checkpoint) for callback in callbacks),
@@ -122,7 +123,3 @@ class Experiment(LightningCLI):
         if not trainer.is_global_zero:
             self.terminal.mute()
         return trainer
-
-
-def _as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [] if value is None else [value]

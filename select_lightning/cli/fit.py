@@ -11,6 +11,8 @@ from select_lightning.runs.folder import RunFolder, stored_config
 from select_lightning.runs.picture import draw_picture
 from select_lightning.runs.plan import plan
 from select_lightning.runs.recorder import Recorder
+from select_lightning.runs.scene import Scene
+from select_lightning.runs.scene_file import write_scene
 from select_lightning.runs.settings import require_same_experiment
 from select_lightning.runs.terminal import Narrator
 from select_lightning.runs.wandb_mirror import WandbMirror
@@ -86,7 +88,10 @@ def _conclude(experiment: Experiment, trainer: Trainer, folder: RunFolder, recor
     if not recorder.finished:
         terminal.say(f"Stopped early, with {recorder.epochs} epochs saved. Add --ckpt_path last to go on.")
         return
-    draw_picture(folder.picture, experiment.model.to(trainer.strategy.root_device), data, experiment.query.voxel_size)
+    module, edge = experiment.model.to(trainer.strategy.root_device), experiment.query.edge
+    scenes = Scene.most_labelled(module, data), Scene.unseen(module, data)
+    draw_picture(folder.picture, *scenes, data, edge)
+    write_scene(folder.scene, *scenes, data, edge)
     last = experiment.query.history[-1]
     if last.scores:
         terminal.show_scores(

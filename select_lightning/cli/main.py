@@ -1,8 +1,10 @@
 """Picks the command, and turns its outcome into an exit status."""
 
 import argparse
+import os
 import signal
 import sys
+import threading
 from collections.abc import Sequence
 from importlib import import_module
 from importlib.metadata import version
@@ -15,9 +17,13 @@ COMMANDS = {
     "test": "score a checkpoint on the test scans",
     "predict": "label new scans with a checkpoint",
     "check": "check the data and show the plan, without training",
+    "compare": "run strategies or variations over several seeds",
+    "report": "draw the tables and curves of finished runs",
     "simulate": "write simulated scans in SemanticPOSS's layout",
 }
 BAD_INPUT = 2
+FOLLOW_PARENT = "SELECT_LIGHTNING_FOLLOW_PARENT"
+"""Set by `compare` for its runs, whose input is a pipe that closes however `compare` ends."""
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -33,6 +39,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         commands.add_parser(name, help=purpose)
     command = parser.parse_args(arguments[:1]).command
 
+    if os.environ.get(FOLLOW_PARENT):
+        threading.Thread(target=_end_with_input, daemon=True).start()
     # Left alone, Lightning finishes the batch or the whole query first, and then exits with 0.
     previous = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     try:
@@ -46,3 +54,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     finally:
         signal.signal(signal.SIGTERM, previous)
     return 0
+
+
+def _end_with_input() -> None:
+    os.read(0, 1)
+    os._exit(128 + signal.SIGTERM)

@@ -55,7 +55,9 @@ def parse(parser: ArgumentParser, arguments: list[str], base: dict[str, Any] | N
     for word in words:
         flag, strategy, source = steps[-1][0][0] if steps and len(steps[-1][0]) == 1 else "", None, ""
         if flag in CONFIG_FLAGS:
-            source, word = f"{word}: ", _as_argument(config := read_config(word))
+            if "compare" in (config := read_config(word)):
+                raise InputError(f"{word} lays out a comparison. Give it to `select-lightning compare`.")
+            source, word = "" if word.startswith("{") else f"{word}: ", _as_argument(config)
             strategy = config["query"].get("strategy") if isinstance(config.get("query"), dict) else None
         elif flag[2:] in CHOICES:
             word = class_named(flag[2:], word)

@@ -11,7 +11,7 @@ from select_lightning.core.parallel import in_order
 from select_lightning.core.scan import Scan
 from select_lightning.datasets import Custom, Dataset
 from select_lightning.datasets.folder_reader import scans_among
-from select_lightning.formats import Cloud
+from select_lightning.formats.cloud import Cloud
 from select_lightning.formats.finding import find_clouds
 from select_lightning.formats.reading import SUFFIXES
 from select_lightning.runs.predictions import Format, Predictions

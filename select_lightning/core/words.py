@@ -1,5 +1,6 @@
 """Names as people type them, and numbers in messages."""
 
+import re
 import unicodedata
 
 
@@ -10,3 +11,9 @@ def spoken(name: str) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def natural(text: str) -> tuple[list[int | str], str]:
+    """A sort key that puts 2 before 10."""
+    parts = re.split(r"([0-9]+)", text)
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)], text

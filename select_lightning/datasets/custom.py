@@ -14,8 +14,7 @@ from select_lightning.core.words import spoken
 from select_lightning.datasets.class_map import MAX_ID, ClassMap
 from select_lightning.datasets.dataset import REST, Dataset, Reader
 from select_lightning.datasets.folder_reader import FolderReader
-from select_lightning.formats import Cloud
-from select_lightning.formats.cloud import RGB, XYZ, plain, spelling_of
+from select_lightning.formats.cloud import RGB, XYZ, Cloud, plain, spelling_of
 
 MAX_CLASSES = 1000
 _RESERVED = ("", "ignore", "round", "epoch", "voxels", "points", "total_points", "miou")

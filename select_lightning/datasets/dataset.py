@@ -16,8 +16,8 @@ from select_lightning.core.errors import InputError
 from select_lightning.core.scan import Scan
 from select_lightning.core.tile import ORIGIN, Point
 from select_lightning.datasets.class_map import ClassMap
-from select_lightning.formats import Cloud, read_cloud
-from select_lightning.formats.cloud import RGB, XYZ
+from select_lightning.formats.cloud import RGB, XYZ, Cloud
+from select_lightning.formats.reading import read_cloud
 
 REST = "*"
 """As a training split: every scan that is not held out."""

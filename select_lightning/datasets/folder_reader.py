@@ -17,7 +17,7 @@ from select_lightning.core.errors import InputError
 from select_lightning.core.scan import Scan
 from select_lightning.datasets.dataset import Dataset, Reader, missing_root, size_of
 from select_lightning.datasets.poses import read_poses
-from select_lightning.formats import Cloud
+from select_lightning.formats.cloud import Cloud
 from select_lightning.formats.finding import find_clouds
 from select_lightning.formats.reading import SUFFIXES, read_again_and_again
 

@@ -10,7 +10,7 @@ from jaxtyping import Float
 from numpy.typing import NDArray
 from torch import Tensor
 
-from select_lightning.core.errors import InputError
+from select_lightning.core.errors import InputError, require
 from select_lightning.core.scan import sequence_of
 from select_lightning.datasets.dataset import Dataset, Reader, missing_root
 from select_lightning.datasets.poses import from_rows, read_poses
@@ -25,6 +25,13 @@ class KittiLayout(Dataset):
 
     test_sequences: Sequence[str] = ()
     sizes: Mapping[tuple[str, ...], int] = {}
+
+    def __init__(self, frames: list[int] | None = None) -> None:
+        """
+        Args:
+            frames: Take only the frames with these numbers from each sequence.
+        """
+        self.frames = frames
 
     def parts(self, split: Sequence[int | str]) -> list[str]:
         named = {"train": self.train_split, "val": self.val_split, "test": self.test_sequences}
@@ -56,7 +63,7 @@ class KittiReader(SweepReader):
 
     def __init__(self, dataset: KittiLayout, root: Path) -> None:
         super().__init__(dataset)
-        self._sizes = dataset.sizes
+        self._sizes, self._wanted = dataset.sizes, dataset.frames
         self.sequences = self._find_sequences(root)
         self.simulated = (self.sequences / SIMULATION_MARK).exists()
 
@@ -70,7 +77,11 @@ class KittiReader(SweepReader):
                     f"{key} names sequence {sequence}, but {self.sequences / sequence / 'velodyne'} holds no .bin "
                     f"scans. Set {key} to sequences that are there: {found or 'none is'}."
                 )
-            scans += [f"{sequence}/{frame}" for frame in frames]
+            kept = (
+                frames if self._wanted is None else sorted({f"{number:06d}" for number in self._wanted} & set(frames))
+            )
+            require(len(kept) > 0, "data.dataset.frames", self._wanted, f"frames that sequence {sequence} has")
+            scans += [f"{sequence}/{frame}" for frame in kept]
         return scans
 
     def path(self, scan: str) -> Path:
@@ -89,7 +100,7 @@ class KittiReader(SweepReader):
         return torch.from_numpy(np.array(found))
 
     def official_size(self, parts: Sequence[str], held_out: Sequence[str]) -> int | None:
-        return self._sizes.get(tuple(parts))
+        return None if self._wanted else self._sizes.get(tuple(parts))
 
     def _find_sequences(self, root: Path) -> Path:
         for folder in (root / "dataset" / "sequences", root / "sequences", root):

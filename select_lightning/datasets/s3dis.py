@@ -12,8 +12,7 @@ from select_lightning.core.errors import InputError
 from select_lightning.core.scan import Scan
 from select_lightning.datasets.dataset import REST, Reader, missing_root
 from select_lightning.datasets.rooms import Rooms
-from select_lightning.formats import Cloud
-from select_lightning.formats.cloud import RGB, XYZ
+from select_lightning.formats.cloud import RGB, XYZ, Cloud
 from select_lightning.formats.text import parse_text
 
 _CLASSES = (

@@ -15,7 +15,8 @@ from select_lightning.core.errors import InputError
 from select_lightning.core.scan import Scan
 from select_lightning.datasets.dataset import Reader, missing_root, numbers_in, size_of
 from select_lightning.datasets.rooms import Rooms
-from select_lightning.formats import Cloud, read_cloud
+from select_lightning.formats.cloud import Cloud
+from select_lightning.formats.reading import read_cloud
 
 _NYU40 = {
     "wall": 1, "floor": 2, "cabinet": 3, "bed": 4, "chair": 5, "sofa": 6, "table": 7, "door": 8, "window": 9,

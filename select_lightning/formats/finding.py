@@ -4,6 +4,7 @@ import os
 import re
 from pathlib import Path
 
+from select_lightning.core.words import natural
 from select_lightning.formats.reading import SUFFIXES
 
 _SCAN_FOLDERS = (Path("velodyne"), Path("LIDAR_TOP"), Path("samples", "LIDAR_TOP"))
@@ -31,11 +32,6 @@ def find_clouds(root: Path) -> list[Path]:
         folders[:] = sorted(own for own in folders if own[0] != "." and own.lower() not in _NOT_SCAN_FOLDERS)
         found += [folder / file for file in files if _is_cloud(file.lower())]
     return sorted(found, key=lambda path: natural(str(path)))
-
-
-def natural(text: str) -> tuple[list[int | str], str]:
-    parts = re.split(r"([0-9]+)", text)
-    return [int(part) if index % 2 else part for index, part in enumerate(parts)], text
 
 
 def _is_cloud(name: str) -> bool:

@@ -30,7 +30,7 @@ def read_table(path: Path, columns: Sequence[str]) -> Iterator[tuple[int, list[s
         raise InputError(f"{path} is not a file. Name a CSV file with the columns {', '.join(columns)}.")
     try:
         lines = io.StringIO(path.read_text(encoding="utf-8-sig")).readlines()
-        start, delimiter, names = _header(path, lines, columns)
+        start, delimiter, names = _header(path, lines, columns := [name.casefold() for name in columns])
         places = [names.index(name) for name in columns]
         for row in (reader := csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True)):
             cells = [cell.strip() for cell in row]
@@ -55,7 +55,8 @@ def _header(path: Path, lines: list[str], columns: Sequence[str]) -> tuple[int, 
     for number, line in enumerate(islice(lines, _HEAD_LINES), 1):
         for delimiter in ",;\t":
             names = [
-                cell.strip().casefold() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+                _unquoted(cell.strip()).casefold()
+                for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
             ]
             if all(names.count(name) == 1 for name in columns):
                 return number, delimiter, names

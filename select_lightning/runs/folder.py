@@ -1,4 +1,4 @@
-"""The run folder: who may start or resume in it, and where its files are."""
+"""The run folder: who may start or resume in it."""
 
 import filecmp
 import shutil
@@ -14,45 +14,21 @@ from filelock import FileLock, Timeout
 
 from select_lightning.core.errors import InputError
 from select_lightning.core.files import replace_text, replacing
+from select_lightning.core.run_files import RunFiles
 from select_lightning.runs.settings import require_same_experiment
 from select_lightning.training import checkpoints
 
 
 @dataclass(frozen=True)
-class RunFolder:
-    path: Path
-
-    @property
-    def config(self) -> Path:
-        return self.path / "config.yaml"
-
-    @property
-    def checkpoint(self) -> Path:
-        return self.path / "checkpoints" / "last.ckpt"
-
-    @property
-    def picks(self) -> Path:
-        return self.path / "picks.csv"
-
-    @property
-    def rounds(self) -> Path:
-        return self.path / "rounds.csv"
-
-    @property
-    def summary(self) -> Path:
-        return self.path / "summary.json"
-
-    @property
-    def picture(self) -> Path:
-        return self.path / "picture.png"
-
-    @property
-    def wandb_id(self) -> Path:
-        return self.path / "wandb_id.txt"
-
+class RunFolder(RunFiles):
     @property
     def used(self) -> bool:
         return any(path.exists() for path in (self.config, self.checkpoint, self.picks, self.rounds, self.summary))
+
+    @property
+    def finished(self) -> bool:
+        """With everything written: the scene comes last."""
+        return self.scene.exists() and self.summarised()["status"] == "finished"
 
     def locate(self, ckpt_path: str | None) -> Path | None:
         if ckpt_path == "last":

@@ -13,10 +13,9 @@ from numpy.typing import NDArray
 
 from select_lightning.core.files import replacing
 from select_lightning.core.scan import IGNORE
-from select_lightning.datasets.rooms import Rooms
 from select_lightning.formats.cloud import RGB
-from select_lightning.runs.scene import Scene, class_colours
-from select_lightning.training import ActiveDataModule, SegmentationModule
+from select_lightning.runs.scene import Scene, class_colours, points_in_view
+from select_lightning.training import ActiveDataModule
 from select_lightning.training.survey import Reading
 
 DRAWN_POINTS, LEGEND_CLASSES = 200_000, 60
@@ -24,17 +23,17 @@ _names_are_text = rc_context({"text.parse_math": False})
 
 
 @_names_are_text
-def draw_picture(path: Path, module: SegmentationModule, data: ActiveDataModule, voxel_size: float) -> None:
+def draw_picture(
+    path: Path, trained: Scene, unseen: Scene | None, data: ActiveDataModule, voxel_size: float | None
+) -> None:
     colours = class_colours(data.dataset)
     figure, panels = _figure(3 if data.val_scans else 1, data)
-    if data.val_scans:
-        unseen = Scene.of(data.val_scans[len(data.val_scans) // 2], module, data)
+    if unseen:
         for panel, (name, labels) in zip(
             panels, {"Truth": unseen.labels, "Prediction": unseen.prediction}.items(), strict=False
         ):
             _draw_cloud(panel, f"{name}: validation scan {_short(unseen.scan)}", unseen.xyz, colours[labels], data)
 
-    trained = Scene.most_labelled(module, data)
     centres, labels = trained.picked_voxels(voxel_size)
     title = f"Picks: {len(centres):,} voxels, {len(trained.labelled):,} points\nof training scan {_short(trained.scan)}"
     _draw_cloud(panels[-1], title, trained.xyz, colours[np.full(len(trained.xyz), IGNORE)], data, centres)
@@ -83,9 +82,7 @@ def _draw_cloud(
     data: ActiveDataModule,
     in_view: NDArray[np.float64] | None = None,
 ) -> None:
-    shown = np.arange(0, len(xyz), math.ceil(len(xyz) / DRAWN_POINTS))
-    if isinstance(data.dataset, Rooms):  # the ceiling would hide the rest
-        shown = shown[xyz[shown, 2] <= xyz[shown, 2].min() + 0.75 * np.ptp(xyz[shown, 2])]
+    shown = points_in_view(xyz, DRAWN_POINTS, data.dataset)
     upwards = shown[xyz[shown, 2].argsort()]
     corners = np.quantile(xyz[shown, :2], (0.02, 0.98), axis=0)
     corners = corners if in_view is None else np.vstack([corners, in_view[:, :2]])

@@ -15,8 +15,7 @@ from select_lightning.core.errors import InputError
 from select_lightning.core.files import replacing
 from select_lightning.core.scan import IGNORE
 from select_lightning.datasets import Dataset
-from select_lightning.formats import Cloud
-from select_lightning.formats.cloud import RGB, XYZ
+from select_lightning.formats.cloud import RGB, XYZ, Cloud
 from select_lightning.formats.las import as_las
 from select_lightning.formats.ply import write_ply
 from select_lightning.runs.scene import class_colours

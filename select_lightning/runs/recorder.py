@@ -13,13 +13,12 @@ from lightning.pytorch.callbacks import Checkpoint
 from select_lightning.active import ActiveQueryCallback
 from select_lightning.active.callback import module_of
 from select_lightning.core.files import replace_text
+from select_lightning.core.run_files import SUMMARY_VERSION
 from select_lightning.runs.folder import RunFolder
 from select_lightning.runs.tables import picks_csv, rounds_csv
 from select_lightning.training import checkpoints
 from select_lightning.training.data import data_of
 from select_lightning.training.scores import Scores
-
-FORMAT_VERSION = 1
 
 
 class Recorder(Checkpoint):
@@ -88,7 +87,7 @@ class Recorder(Checkpoint):
         scores = next((entry.scores for entry in reversed(history) if entry.scores), None)
         packages = ("select-lightning", "torch", "lightning", "numpy")
         return {
-            "format_version": FORMAT_VERSION,
+            "format_version": SUMMARY_VERSION,
             "status": "finished" if self.finished else "running",
             "strategy": type(self.query.strategy).__name__,
             "dataset": type(data.dataset).__name__,
@@ -99,6 +98,7 @@ class Recorder(Checkpoint):
             **(asdict(scores) if scores else dict.fromkeys(field.name for field in fields(Scores))),
             "total_points": history[-1].total_points,
             "first_round_points": history[0].points,
+            "mixed_voxels": [entry.mixed for entry in history],
             "pool_points": data.train_points,
             "timings": {**self.seconds, "rounds": [entry.seconds for entry in history]},
             "engine": module_of(trainer).engine_in_use,

@@ -5,19 +5,29 @@ from itertools import cycle, islice
 from typing import Self
 
 import numpy as np
+import torch
 from matplotlib.colors import TABLEAU_COLORS, XKCD_COLORS, to_rgb
 from numpy.typing import NDArray
 
-from select_lightning.core.scan import IGNORE
+from select_lightning.core.geometry import cell_of, mean_by
 from select_lightning.datasets import Dataset
+from select_lightning.datasets.rooms import Rooms
 from select_lightning.training import ActiveDataModule, SegmentationModule
 from select_lightning.training.inference import predicting
+from select_lightning.training.propagation import propagated
 
 
 def class_colours(dataset: Dataset) -> NDArray[np.float64]:
     """RGB from 0 to 1 for each class. The extra last row is IGNORE's, so labels index it directly."""
     names = islice(cycle([*(dataset.colours or TABLEAU_COLORS), *reversed(XKCD_COLORS)]), len(dataset.classes))
     return np.array([to_rgb(name) for name in (*names, "gainsboro")])
+
+
+def points_in_view(xyz: NDArray[np.float32], count: int, dataset: Dataset) -> NDArray[np.int64]:
+    """At most `count`, evenly taken. A room loses its ceiling, which would hide the rest."""
+    z = xyz[:, 2]
+    rows = np.flatnonzero(z <= z.min() + 0.75 * np.ptp(z)) if isinstance(dataset, Rooms) else np.arange(len(z))
+    return rows[:: -(-len(rows) // count)]
 
 
 @dataclass(frozen=True)
@@ -39,12 +49,19 @@ class Scene:
         return cls(batch.tiles[0].name, batch.xyz.numpy(), prediction.numpy(), labelled, batch.labels.numpy())
 
     @classmethod
+    def unseen(cls, module: SegmentationModule, data: ActiveDataModule) -> Self | None:
+        return cls.of(data.val_scans[len(data.val_scans) // 2], module, data) if data.val_scans else None
+
+    @classmethod
     def most_labelled(cls, module: SegmentationModule, data: ActiveDataModule) -> Self:
         return cls.of(max(data.train_scans, key=lambda scan: len(data.labels.of_scan(scan)[0])), module, data)
 
-    def picked_voxels(self, edge: float) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
-        """The centre of each labelled voxel, and its commonest label."""
-        cells, voxel = np.unique(np.floor(self.xyz[self.labelled].astype(float) / edge), axis=0, return_inverse=True)
-        votes = np.zeros((len(cells), self.labels.max(initial=0) - IGNORE + 1), int)
-        np.add.at(votes, (voxel, self.labels - IGNORE), 1)
-        return (cells + 0.5) * edge, votes.argmax(axis=1) + IGNORE
+    def picked_voxels(self, edge: float | None) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
+        """The middle of each labelled voxel's points, and its commonest label."""
+        if not len(self.labelled):
+            return np.empty((0, 3)), self.labels
+        xyz, labels = torch.from_numpy(self.xyz[self.labelled]), torch.from_numpy(self.labels)
+        voxel = cell_of(xyz, edge) if edge else torch.arange(len(xyz))
+        commonest = labels.new_empty(int(voxel.max()) + 1)
+        commonest[voxel] = propagated(voxel, torch.arange(len(xyz)), labels)
+        return mean_by(xyz, voxel).double().numpy(), commonest.numpy()

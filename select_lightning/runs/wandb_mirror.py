@@ -3,7 +3,7 @@
 import os
 import secrets
 from dataclasses import dataclass
-from itertools import product
+from itertools import islice, product
 from typing import Any, Literal
 
 import numpy as np
@@ -15,7 +15,7 @@ from select_lightning.active.callback import module_of
 from select_lightning.core.errors import InputError
 from select_lightning.core.files import replace_text
 from select_lightning.runs.folder import RunFolder
-from select_lightning.runs.scene import Scene, class_colours
+from select_lightning.runs.scene import Scene, class_colours, points_in_view
 from select_lightning.runs.settings import flattened
 from select_lightning.runs.tables import rounds_table
 from select_lightning.training.data import data_of
@@ -34,6 +34,7 @@ class WandbSettings:
         entity: The user or team; your default if unset.
         group: The strategy's name if unset.
         name: The strategy, backbone and seed if unset.
+        job_type: Tells the kinds of run in a group apart; the strategy's name if unset.
     """
 
     mode: Literal["offline", "online", "disabled"] = "offline"
@@ -41,6 +42,7 @@ class WandbSettings:
     entity: str | None = None
     group: str | None = None
     name: str | None = None
+    job_type: str | None = None
 
     def require_login(self) -> None:
         try:
@@ -106,6 +108,7 @@ class WandbMirror(Callback):
                 entity=settings.entity,
                 group=settings.group or strategy,
                 name=settings.name or f"{strategy}-{backbone}-seed{data.seed}",
+                job_type=settings.job_type or strategy,
                 tags=["simulated"] if data.reader.simulated else [],
                 config=dict(flattened(self.config)),
                 settings=wandb.Settings(silent=settings.mode != "online", console="off"),
@@ -151,11 +154,11 @@ class WandbMirror(Callback):
         data, edge = data_of(trainer), self.query.voxel_size
         scene, names = Scene.most_labelled(module_of(trainer), data), [*data.classes, "ignore"]
         colours = (255 * class_colours(data.dataset)).astype(int)
-        shown = slice(None, None, -(-len(scene.xyz) // VIEW_POINTS))
+        shown = points_in_view(scene.xyz, VIEW_POINTS, data.dataset)
         points = np.column_stack([scene.xyz[shown].astype(float).round(2), colours[scene.prediction[shown]]])
         corners = np.array(list(product((-edge / 2, edge / 2), repeat=3)))
         boxes = [
             {"corners": (centre + corners).tolist(), "label": names[label], "color": colours[label].tolist()}
-            for centre, label in zip(*scene.picked_voxels(edge), strict=True)
+            for centre, label in islice(zip(*scene.picked_voxels(self.query.edge), strict=True), VIEW_BOXES)
         ]
-        return wandb.Object3D({"type": "lidar/beta", "points": points, "boxes": np.array(boxes[:VIEW_BOXES])})
+        return wandb.Object3D({"type": "lidar/beta", "points": points, "boxes": np.array(boxes)})

@@ -1,0 +1,87 @@
+"""select-lightning compare"""
+
+import json
+from typing import Any
+
+import torch
+
+from select_lightning.cli.experiment import Experiment
+from select_lightning.cli.jobs import Job, run_all, slots
+from select_lightning.cli.lineup import Lineup
+from select_lightning.cli.report import report
+from select_lightning.core.errors import InputError, require
+from select_lightning.core.files import replace_text
+from select_lightning.core.words import counted
+from select_lightning.reports.groups import COMPARISON
+from select_lightning.runs.folder import RunFolder
+
+
+def run(arguments: list[str]) -> None:
+    lineup = Lineup.parse(arguments)
+    # Every row is parsed before any runs, so that a slip in the last is not found hours later.
+    configs = {name: _checked(lineup, name) for name in lineup.rows}
+    planned = [_job(lineup, name, seed, config) for seed in lineup.seeds for name, config in configs.items()]
+    jobs, failed = [job for job in planned if job], []
+    layout = {"format_version": 1, "rows": list(lineup.rows), "classes": lineup.classes}
+    replace_text(lineup.run_dir / COMPARISON, json.dumps(layout, indent=2) + "\n")
+
+    trainers = [config["trainer"] for config in configs.values()]
+    gpus = 0 if all(trainer["accelerator"] == "cpu" for trainer in trainers) else torch.cuda.device_count()
+    for trainer in trainers:
+        require(
+            isinstance(trainer["devices"], int) and trainer["devices"] > 0,
+            "trainer.devices",
+            trainer["devices"],
+            "a count",
+        )
+    environments = slots(gpus, max(trainer["devices"] for trainer in trainers), lineup.jobs)
+    print(
+        f"{counted(len(planned), 'run')}: {len(planned) - len(jobs)} finished already, {len(environments)} at a time."
+    )
+    for job, status in run_all(jobs, environments):
+        if status:
+            last_line = "".join(job.log.read_text(errors="replace").strip().splitlines()[-1:])
+            failed.append(job)
+            print(f"{job.name} failed with status {status}: {last_line}", flush=True)
+        else:
+            print(f"{job.name} {f'started; its output is in {job.log}' if status is None else 'ended'}", flush=True)
+
+    if any(RunFolder(path.parent).finished for path in lineup.run_dir.glob("*/seed*/summary.json")):
+        report([lineup.run_dir])
+    if failed:
+        raise InputError(
+            f"{counted(len(failed), 'run')} failed; see {failed[0].log}. Mend the cause and run this again."
+        )
+
+
+def _checked(lineup: Lineup, name: str) -> dict[str, Any]:
+    try:
+        experiment = Experiment("compare", [*lineup.base, *lineup.rows[name]])
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
+    for chosen in lineup.classes:
+        require(chosen in experiment.datamodule.classes, "A name in compare.classes", chosen, "a class of the data set")
+    experiment.datamodule.prepare_data()  # once, and not by several runs at a time
+    return experiment.resolved_config()
+
+
+def _job(lineup: Lineup, name: str, seed: int, config: dict[str, Any]) -> Job | None:
+    """None for a run that has finished."""
+    folder = RunFolder(lineup.run_dir / name / f"seed{seed}")
+    if folder.used:
+        folder.starting_point({**config, "seed_everything": seed}, "last")
+    if folder.finished:
+        return None
+    labels = {
+        "group": config["wandb"]["group"] or lineup.run_dir.resolve().name,
+        "job_type": name,
+        "name": f"{name}-seed{seed}",
+    }
+    own = {
+        "run_dir": str(folder.path),
+        "seed_everything": seed,
+        "wandb": labels,
+        "ckpt_path": "last" if folder.used else None,
+    }
+    arguments = [*lineup.base, *lineup.rows[name], "--config", json.dumps(own, ensure_ascii=False)]
+    return Job(f"{name}/seed{seed}", arguments, folder.path / "fit.log")

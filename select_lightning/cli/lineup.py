@@ -1,0 +1,97 @@
+"""What `compare` is asked to run: rows that vary a base config, and seeds."""
+
+import argparse
+import json
+import re
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from select_lightning.cli.config_file import listed, read_config
+from select_lightning.cli.parser import class_named
+from select_lightning.core.errors import InputError, require
+
+_KEYS = ("base", "strategies", "variations", "seeds", "classes")
+
+
+@dataclass(frozen=True)
+class Lineup:
+    base: list[str]
+    """Arguments of fit."""
+    rows: dict[str, list[str]]
+    """Each row's own arguments, which come last."""
+    seeds: list[int]
+    classes: list[str]
+    run_dir: Path
+    jobs: int | None
+
+    @classmethod
+    def parse(cls, arguments: list[str]) -> Self:
+        options, overrides = _parser().parse_known_args(arguments)
+        base, section, run_dir = list[str](), dict[str, Any](), "runs/compare"
+        for name in options.config:
+            config = read_config(name)
+            if (own := config.pop("compare", None)) is None:
+                base += ["--config", name]
+                continue
+            known = isinstance(own, dict) and set(own) <= set(_KEYS)
+            require(
+                known,
+                f"{name}: compare",
+                own if isinstance(own, str) else list(own),
+                f"a section with some of {', '.join(_KEYS)}",
+            )
+            section, run_dir = section | own, config.pop("run_dir", run_dir)
+            base += _as_arguments([*listed(own.get("base")), config])
+
+        if options.strategies or options.variations:
+            section |= {"strategies": options.strategies, "variations": None}
+        rows = [
+            (name := class_named("query.strategy", str(typed)), [f"--query.strategy={name}"])
+            for typed in listed(section.get("strategies"))
+        ]
+        variations = section.get("variations") or {}
+        require(isinstance(variations, dict), "compare.variations", variations, "names, each with its settings")
+        rows += [(str(name), _as_arguments(listed(settings))) for name, settings in variations.items()]
+        rows += [(Path(name).name.removesuffix(".yaml"), ["--config", name]) for name in options.variations]
+        if not rows:
+            raise InputError(
+                "There is nothing to compare. Add --strategies Select Random, or --variations and configs."
+            )
+        uses = Counter(name.casefold() for name, _ in rows)
+        for name, _ in rows:
+            usable = uses[name.casefold()] == 1 and re.fullmatch(r"[^/\\\0]{1,200}", name) and name.strip(". ")
+            require(bool(usable), "A row's name", name, "used once, and fit for a folder")
+        seeds = options.seeds or listed(section.get("seeds")) or [0, 1, 2]
+        require(
+            all(isinstance(seed, int) and 0 <= seed < 2**32 for seed in seeds), "seeds", seeds, "whole numbers from 0"
+        )
+        require(options.jobs is None or options.jobs >= 1, "--jobs", options.jobs, "at least 1")
+        classes = [str(name) for name in listed(section.get("classes"))]
+        folder = Path(options.run_dir or run_dir).expanduser()
+        return cls([*base, *overrides], dict(rows), list(dict.fromkeys(seeds)), classes, folder, options.jobs)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        "select-lightning compare",
+        description="Run each strategy or variation with each seed, and write a report. Run it again to go on. "
+        "Options of fit apply to every run.",
+        allow_abbrev=False,
+    )
+    parser.add_argument(
+        "--config", "-c", action="append", default=[], metavar="NAME", help="a preset, a file or a table"
+    )
+    parser.add_argument("--strategies", nargs="+", default=[], metavar="NAME")
+    parser.add_argument("--variations", nargs="+", default=[], metavar="CONFIG", help="overlays, one for each row")
+    parser.add_argument("--seeds", nargs="+", type=int, metavar="N", help="0 1 2 if unset")
+    parser.add_argument("--run_dir", metavar="DIR", help="runs go in DIR/<row>/seed<N>")
+    parser.add_argument("--jobs", type=int, metavar="N", help="runs at once; as many as the GPUs allow if unset")
+    return parser
+
+
+def _as_arguments(configs: list[Any]) -> list[str]:
+    """Each is the name of a config, or its settings."""
+    texts = (own if isinstance(own, str) else json.dumps(own, default=str, ensure_ascii=False) for own in configs)
+    return [word for text in texts for word in ("--config", text)]
