@@ -58,7 +58,9 @@ def as_format_1(run):
     checkpoint["hyper_parameters"] = {key: checkpoint["hyper_parameters"][key] for key in kept}
     checkpoint["select_lightning"] = {"format_version": 1, "devices": 1, "config": config}
     del checkpoint["ActiveDataModule"]["pseudo_labels"]
-    for entry in checkpoint["callbacks"]["ActiveQueryCallback"]["history"]:
+    query = checkpoint["callbacks"]["ActiveQueryCallback"]
+    del query["waiting"], query["finished"]
+    for entry in query["history"]:
         del entry["mixed"]
     torch.save(checkpoint, path)
     (run / "config.yaml").write_text(yaml.safe_dump(config))

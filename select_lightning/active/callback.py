@@ -3,27 +3,27 @@
 import math
 import time
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any, Literal
 
 import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 
-from select_lightning.active.budget import Budget, afford
+from select_lightning.active.budget import Budget
 from select_lightning.active.needs import require_met
+from select_lightning.active.people import People
 from select_lightning.active.pool import TrainingPool
-from select_lightning.active.round import Round, mixed_among
+from select_lightning.active.purchase import choose, prepare_training
+from select_lightning.active.round import Round, count_mixed
+from select_lightning.answers.store import AnswerStore
 from select_lightning.core.errors import InputError, require
 from select_lightning.core.progress import Progress, silent
-from select_lightning.core.scan import IGNORE
+from select_lightning.core.run_files import RunFiles
 from select_lightning.labels import GroundTruthOracle
-from select_lightning.strategies import Full, QueryStrategy, Random, Replay, Scorer, Select, View
+from select_lightning.strategies import Full, QueryStrategy, Random, Replay, Scorer, Select
 from select_lightning.training import ActiveDataModule, SegmentationModule
 from select_lightning.training.data import data_of
-from select_lightning.training.generator import FeatureGenerator
-from select_lightning.training.inference import predicting
-
-GENERATOR_SCANS = 1000
-"""BGADL's generator learns from the labels of this many scans at most."""
+from select_lightning.training.inference import Predictor, predicting
 
 
 class ActiveQueryCallback(Callback):
@@ -39,10 +39,12 @@ class ActiveQueryCallback(Callback):
         rounds: int = 5,
         budget: int | None = 6000,
         round_budget: int | None = None,
-        oracle: Literal["ground_truth"] = "ground_truth",
+        oracle: Literal["ground_truth", "human"] = "ground_truth",
         budget_includes_first_round: bool = False,
         unit: Literal["voxel", "point"] = "voxel",
         share: float | None = None,
+        max_scans: int | None = None,
+        answers_from: str | None = None,
     ) -> None:
         """
         Args:
@@ -54,18 +56,24 @@ class ActiveQueryCallback(Callback):
             rounds: The queries after round 0.
             budget: The points that all queries together may buy, or null for no cap. Round 0 is not charged.
             round_budget: The points that one query may buy. Unset, the rounds share what is left evenly.
-            oracle: Who answers: the data set's label files.
+            oracle: Who answers: the data set's label files, or people, for whom the run stops at each round.
             budget_includes_first_round: Charge round 0 too, so that runs which start differently end equal.
             unit: What is picked: a voxel, or a single point.
             share: Of all training points, for the whole run. Each round may buy an equal part, round 0 too.
+            max_scans: Each round picks from a random sample of this many scans.
+            answers_from: Another run's folder. All of its labels become round 0.
         """
         require(0 < voxel_size <= 100, "query.voxel_size", voxel_size, "above 0 and at most 100 metres")
         require(per_scan is None or per_scan >= 1, "query.per_scan", per_scan, "at least 1, or null")
         require(share is None or 0 < share <= 1, "query.share", share, "above 0 and at most 1, or null")
         require(every_n_epochs >= 1, "query.every_n_epochs", every_n_epochs, "at least 1")
         require(rounds >= 0, "query.rounds", rounds, "0 or more")
-        require(oracle == "ground_truth", "query.oracle", oracle, "ground_truth")
-        self.strategy, self.first_round = strategy or Select(), first_round or Random()
+        require(oracle in ("ground_truth", "human"), "query.oracle", oracle, "ground_truth or human")
+        require(max_scans is None or max_scans >= 1, "query.max_scans", max_scans, "at least 1, or null")
+        self.strategy, self.first_round = (
+            strategy or Select(),
+            Replay(answers_from) if answers_from else first_round or Random(),
+        )
         self.is_full, self.is_replay = isinstance(self.strategy, Full), isinstance(self.strategy, Replay)
         if self.is_full or self.is_replay:
             self.first_round, per_scan, budget, round_budget, share = self.strategy, 1, None, None, None
@@ -76,8 +84,15 @@ class ActiveQueryCallback(Callback):
         if per_scan is None:
             require(share is not None, "query.per_scan", None, "a number, unless query.share says what a round buys")
             for own in (self.strategy, self.first_round):
-                require(isinstance(own, Scorer), "query.per_scan", None, f"a number for {type(own).__name__}")
+                require(isinstance(own, Scorer | Replay), "query.per_scan", None, f"a number for {type(own).__name__}")
         self.voxel_size, self.per_scan, self.share = voxel_size, per_scan, share
+        require(oracle == "ground_truth" or not self.is_full, "query.oracle", oracle, "ground_truth for Full")
+        self.asks_people, self.max_scans = oracle == "human", max_scans
+        self.run_dir: Path | None = None
+        """Where the answers of people are kept; the Trainer's `default_root_dir` if unset."""
+        self.waiting = False
+        """For people to answer the last round."""
+        self._finished = False
         self.edge = voxel_size if unit == "voxel" else None
         self.every_n_epochs, self.rounds = every_n_epochs, rounds
         self.budget = Budget(budget, round_budget, budget_includes_first_round)
@@ -99,13 +114,30 @@ class ActiveQueryCallback(Callback):
         return min(capped, max(1, int(self.share * data.train_points / (self.rounds + 1)))) if self.share else capped
 
     def require_needs(self, trainer: Trainer, module: SegmentationModule, data: ActiveDataModule) -> None:
-        data.surveys["training"].allow_queries(self.edge)
+        self.tell_survey(data)
+        if self.asks_people:
+            for key in ("min_epochs", "min_steps"):
+                require(
+                    not getattr(trainer, key),
+                    f"trainer.{key}",
+                    getattr(trainer, key),
+                    "unset, or the run could not stop for people",
+                )
+            self.run_dir = self.run_dir or Path(trainer.default_root_dir)
+        elif not data.surveys["training"].facts:
+            data.require_truth("training", "set query.oracle to human.")
         require_met(self.first_round, "query.first_round", module, data)
         require_met(self.strategy, "query.strategy", module, data)
-        for replay in {own for own in (self.first_round, self.strategy) if isinstance(own, Replay)}:
-            replay.load(data.train_scans, data.classes, len(self.query_epochs(trainer)) if self.is_replay else math.inf)
+        if isinstance(self.strategy, Replay):
+            self.strategy.load(data.train_scans, data.classes, len(self.query_epochs(trainer)))
         if self.is_full:
             data.reveal_everything()
+        data.feed.uses_unlabelled = module.teacher is not None
+
+    def tell_survey(self, data: ActiveDataModule) -> None:
+        """What the first read of the training scans has to check."""
+        data.surveys["training"].allow_queries(self.edge)
+        data.surveys["training"].reads_truth &= not self.asks_people
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         if stage == "fit":
@@ -113,9 +145,9 @@ class ActiveQueryCallback(Callback):
 
     def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._validation_interval = trainer.check_val_every_n_epoch
-        data = data_of(trainer)
+        module, data = module_of(trainer), data_of(trainer)
         if trainer.ckpt_path is None and trainer.is_global_zero:
-            self.start(module_of(trainer), data)
+            self.start(module, data)
         if trainer.ckpt_path is None and trainer.world_size > 1:
             found = (
                 {split: survey.facts for split, survey in data.surveys.items()},
@@ -126,21 +158,28 @@ class ActiveQueryCallback(Callback):
             data.labels.load_state_dict(labels)
             for split, survey in data.surveys.items():
                 survey.facts = facts[split]
+        if self.asks_people and not self._finished:
+            was_waiting, self.waiting = self.waiting, not self._people(data).collect(self.history)
+            if was_waiting and not self.waiting:
+                with predicting(module) as predictor:
+                    prepare_training(module, self._pool(data, predictor, len(self.history) - 1, 0))
+            trainer.should_stop = self.waiting
 
     def start(self, module: SegmentationModule, data: ActiveDataModule) -> None:
         """Round 0, once. One process does it, in the same read of each scan that checks the files."""
-        if len(data.labels) and not self.history:
+        has_started = len(data.labels) or len(data.asked)
+        if has_started and not self.history:
             raise InputError("This data module holds another run's labels. Create a new one, or pass ckpt_path.")
         if self.is_full:
             module.initialise(data)
             self.history = [Round(0, 0, 0, data.train_points, data.train_points, 0)]
-        elif not len(data.labels):
+        elif not has_started:
             module.initialise(data)
-            self.history = []
+            self.history, self._finished = [], False
+            if isinstance(self.first_round, Replay) and not self.is_replay:
+                self.first_round.load(data.train_scans, data.classes, queries=None)
             self._buy(module, data, self.first_round, self.allowance(data, None), epochs_done=0)
-            require(
-                len(data.labels) > 0, "The number of points in round 0", 0, "above 0. Raise query.budget or query.share"
-            )
+            require(self.history[0].points > 0, "The number of points in round 0", 0, "above 0. Raise query.budget")
         for survey in data.surveys.values():
             survey.complete()
 
@@ -162,15 +201,23 @@ class ActiveQueryCallback(Callback):
         self.history[-1].loss = module_of(trainer).epoch_loss
         if trainer.is_last_batch and trainer.global_step != trainer.max_steps:
             self._query_if_owed(trainer, trainer.current_epoch + 1)
+        self._finished = trainer.global_step == trainer.max_steps or (
+            trainer.is_last_batch and trainer.current_epoch + 1 == trainer.max_epochs
+        )
 
     def on_fit_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         trainer.check_val_every_n_epoch = self._validation_interval
 
     def state_dict(self) -> dict[str, Any]:
-        return {"history": [asdict(entry) for entry in self.history]}
+        return {
+            "history": [asdict(entry) for entry in self.history],
+            "waiting": self.waiting,
+            "finished": self._finished,
+        }
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self.history = [Round.from_state(state) for state in state_dict["history"]]
+        self.waiting, self._finished = state_dict["waiting"], state_dict["finished"]
 
     def _query_if_owed(self, trainer: Trainer, epochs_done: int) -> None:
         pending = self.query_epochs(trainer)[len(self.history) - 1 :]
@@ -179,6 +226,7 @@ class ActiveQueryCallback(Callback):
             if allowance := self.allowance(data, len(pending)):
                 data.ranks.agree_on_statistics(module)
                 self._buy(module, data, self.strategy, allowance, epochs_done)
+                trainer.should_stop |= self.waiting
 
     def _buy(
         self,
@@ -190,48 +238,35 @@ class ActiveQueryCallback(Callback):
     ) -> None:
         number, started = len(self.history), time.perf_counter()
         with predicting(module) as predictor:
-            pool = TrainingPool(data, predictor, self.progress, data.train_scans, number, self.edge, allowance)
-            if self.per_scan is None:
-                assert isinstance(strategy, Scorer)
-                offered = afford(strategy.select_across(pool, None), allowance)
+            per_scan: int | None
+            if isinstance(strategy, Replay):
+                pool, per_scan = self._pool(data, predictor, number, math.inf), self.per_scan or 1
             else:
-                offered = afford(strategy.select(pool, self.per_scan), allowance)
-            picks = [pick for pick in offered if pick.guesses is None]
-            answers = GroundTruthOracle(data.reader, data.num_workers).answer(picks)
-            data.labels.add(number, picks, answers)
-            data.pseudo_labels.clear()
-            if guesses := [pick.guesses for pick in offered if pick.guesses is not None]:
-                data.pseudo_labels.add(
-                    number, [pick for pick in offered if pick.guesses is not None], torch.cat(guesses)
-                )
-            if module.generator and number:
-                _fit_generator(module.generator, module, pool)
-        module.begin_round()
-        seconds = time.perf_counter() - started
-        self.history.append(
-            Round(
-                number,
-                epochs_done,
-                len(picks),
-                len(answers),
-                len(data.labels),
-                seconds,
-                mixed=mixed_among(picks, answers),
-            )
-        )
+                pool, per_scan = self._pool(data, predictor, number, allowance).sample(self.max_scans), self.per_scan
+            picks = choose(strategy, pool, per_scan, data.pseudo_labels)
+            if isinstance(strategy, Replay) and strategy.store:
+                strategy.store.require_unchanged(data.surveys["training"].checksums())
+            sizes = torch.tensor([len(pick.points) for pick in picks], dtype=torch.long)
+            self.history.append(entry := Round(number, epochs_done, len(picks), int(sizes.sum()), 0, 0))
+            if self.asks_people:
+                for survey in data.surveys.values():  # nobody should label for a run that cannot go on
+                    survey.complete()
+                self._people(data).ask(number, picks, predictor if number else None)
+                self.waiting = not self._people(data).collect(self.history, alone=not number)
+            else:
+                answers = GroundTruthOracle(data.reader, data.num_workers).answer(picks)
+                data.labels.add(number, picks, answers)
+                entry.total_points, entry.mixed = len(data.labels), count_mixed(torch.repeat_interleave(sizes), answers)
+            if not self.waiting:
+                prepare_training(module, self._pool(data, predictor, number, 0))
+        entry.seconds = time.perf_counter() - started
 
+    def _pool(self, data: ActiveDataModule, predictor: Predictor, number: int, allowance: float) -> TrainingPool:
+        return TrainingPool(data, predictor, self.progress, data.train_scans, number, self.edge, allowance)
 
-def _fit_generator(generator: FeatureGenerator, module: SegmentationModule, pool: TrainingPool) -> None:
-    def labelled(view: View) -> tuple[torch.Tensor, torch.Tensor]:
-        labels = view.batch.label_of_point()
-        known = view.voxels.points[labels[view.voxels.points] != IGNORE]
-        return view.encoding.features[view.encoding.site_of_point[known]].cpu(), labels[known].cpu()
-
-    found = list(pool.sample(GENERATOR_SCANS).map_labelled(labelled))
-    if any(len(labels) for _, labels in found):
-        torch.manual_seed(pool.generator().initial_seed())
-        features, labels = (torch.cat(own) for own in zip(*found, strict=True))
-        generator.fit(features, labels, module.classifier)
+    def _people(self, data: ActiveDataModule) -> People:
+        assert self.run_dir
+        return People(AnswerStore(RunFiles(self.run_dir).answers), data)
 
 
 def module_of(trainer: Trainer) -> SegmentationModule:

@@ -53,8 +53,8 @@ class TrainingPool:
     def pseudo_labelled(self, scan: str) -> Int[Tensor, " points"]:
         return self._data.pseudo_labels.of_scan(scan)[0]
 
-    def sample(self, size: int) -> Self:
-        return self._of(shuffled(self.scans, self._seed, "sample")[:size])
+    def sample(self, size: int | None) -> Self:
+        return self if size is None else self._of(shuffled(self.scans, self._seed, "sample")[:size])
 
     def split(self, size: int) -> list[Self]:
         count, order = math.ceil(len(self.scans) / size), shuffled(self.scans, self._seed, "groups")
@@ -65,7 +65,7 @@ class TrainingPool:
         return self._pass(scans, visit, lambda batch: Voxels.partition(batch, self.edge, without=batch.labelled))
 
     def map_labelled(self, visit: Callable[[View], T]) -> Iterator[T]:
-        scans = [scan for scan in self.scans if len(self._data.labels.of_scan(scan)[0])]
+        scans = [scan for scan in self.scans if self._data.labels.count(scan)]
         return self._pass(scans, visit, lambda batch: Voxels.of_labelled(batch, self.edge))
 
     @property

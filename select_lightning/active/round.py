@@ -1,12 +1,10 @@
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-import torch
 from jaxtyping import Int
 from torch import Tensor
 
-from select_lightning.core.scan import IGNORE, Pick
+from select_lightning.core.scan import IGNORE
 from select_lightning.training.scores import Scores
 
 
@@ -34,7 +32,6 @@ class Round:
         return cls(**{**state, "scores": state["scores"] and Scores(**state["scores"])})
 
 
-def mixed_among(picks: Sequence[Pick], answers: Int[Tensor, " points"]) -> int:
-    pick = torch.repeat_interleave(torch.tensor([len(own.points) for own in picks], dtype=torch.long))
-    pairs = (pick << 32 | answers)[answers != IGNORE].unique()
+def count_mixed(pick: Int[Tensor, " points"], labels: Int[Tensor, " points"]) -> int:
+    pairs = (pick << 32 | labels)[labels != IGNORE].unique()
     return int(((pairs >> 32).bincount() > 1).sum())

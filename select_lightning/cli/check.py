@@ -15,7 +15,7 @@ def run(arguments: list[str]) -> None:
     data.prepare_data()
     data.index("fit")
     training = data.surveys["training"]
-    training.allow_queries(query.edge)
+    query.tell_survey(data)
     audits = [Audit.of(survey, len(data.classes), query.edge) for survey in (training, data.surveys["validation"])]
 
     found = {audit.survey.split.capitalize(): audit.describe(_expected(data, audit)) for audit in audits}
@@ -34,11 +34,12 @@ def run(arguments: list[str]) -> None:
         for message in broken:
             terminal.say(f"Broken: {message}")
         raise InputError(f"{len(broken):,} scan{'s are' if broken[1:] else ' is'} broken. The first: {broken[0]}")
-    if not data.dataset.has_labels:
+    if not (data.dataset.has_labels or query.asks_people):
         terminal.say(
-            "The scans are sound. They have no labels, which fit needs: set data.dataset.label_field or label_file."
+            "The scans are sound. They have no labels, so fit needs query.oracle human, or data.dataset.label_field."
         )
         return
+    data.require_truth("validation", "Set that split to [].")
     query.require_needs(trainer, model, data)
     model.initialise(data)
     terminal.say("No problem found.")

@@ -1,5 +1,6 @@
 """select-lightning fit"""
 
+import shlex
 from pathlib import Path
 from typing import Any
 
@@ -7,6 +8,7 @@ from lightning.pytorch import Trainer
 
 from select_lightning.cli.experiment import Experiment
 from select_lightning.core.errors import require
+from select_lightning.core.words import counted
 from select_lightning.runs.folder import RunFolder, stored_config
 from select_lightning.runs.picture import draw_picture
 from select_lightning.runs.plan import plan
@@ -23,7 +25,7 @@ def run(arguments: list[str]) -> None:
     experiment = Experiment("fit", arguments)
     model, data, query, terminal = experiment.model, experiment.datamodule, experiment.query, experiment.terminal
     folder, asked = RunFolder(experiment.config.run_dir.expanduser()), experiment.config.ckpt_path
-    config = experiment.resolved_config()
+    config, query.run_dir = experiment.resolved_config(), folder.path
     recorder, mirror = Recorder(folder, config, query), WandbMirror(experiment.wandb, folder, config, query)
     trainer = experiment.build_trainer([query, Narrator(terminal, query), mirror, recorder])
     _require_an_end(trainer)
@@ -79,12 +81,22 @@ def _check(experiment: Experiment, trainer: Trainer, config: dict[str, Any], sta
         return "The run has no checkpoint yet, so it starts at epoch 0."
     data.load_state_dict(checkpoint[type(data).__qualname__])
     experiment.query.load_state_dict(checkpoint["callbacks"][experiment.query.state_key])
-    labelled = experiment.query.history[-1].total_points
-    return f"Resuming from {start}, after epoch {checkpoint['epoch'] + 1}, with {labelled:,} labelled points."
+    return f"Resuming from {start}, after epoch {checkpoint['epoch'] + 1}."
 
 
 def _conclude(experiment: Experiment, trainer: Trainer, folder: RunFolder, recorder: Recorder) -> None:
     data, terminal = experiment.datamodule, experiment.terminal
+    if experiment.query.waiting:
+        last, place = experiment.query.history[-1], shlex.quote(str(folder.path))
+        terminal.say(
+            f"Round {last.number} is waiting for labels: {counted(last.voxels, 'voxel')}, "
+            f"{counted(last.points, 'point')}."
+        )
+        terminal.say(f"Answer:  select-lightning label {place}    (or export and import)")
+        terminal.say(f"Go on:   select-lightning fit --config {shlex.quote(str(folder.config))} --ckpt_path last")
+        return
+    if len(data.asked):
+        terminal.say(f"{counted(len(data.asked), 'point')} that were asked for have no answer, and were left out.")
     if not recorder.finished:
         terminal.say(f"Stopped early, with {recorder.epochs} epochs saved. Add --ckpt_path last to go on.")
         return

@@ -19,6 +19,10 @@ COMMANDS = {
     "check": "check the data and show the plan, without training",
     "compare": "run strategies or variations over several seeds",
     "report": "draw the tables and curves of finished runs",
+    "label": "answer a run's requests in the browser",
+    "export": "write a run's requests for another labelling tool",
+    "import": "take in answers from such files",
+    "status": "show what is asked, answered and outstanding",
     "simulate": "write simulated scans in SemanticPOSS's layout",
 }
 BAD_INPUT = 2

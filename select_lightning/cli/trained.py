@@ -1,19 +1,16 @@
 """A checkpoint as the model and the data settings that it was trained with."""
 
 import argparse
-import re
 from pathlib import Path
-from typing import Any
 
 from select_lightning.cli.experiment import Experiment
+from select_lightning.cli.stored import portable
 from select_lightning.core.errors import InputError
 from select_lightning.runs.folder import stored_config
 from select_lightning.runs.settings import flattened
 from select_lightning.training import checkpoints
 
 _SHAPING_KEYS = ("data.dataset", "model.backbone")
-_WORDS = ("root", "optimizer", "class_weights")
-_OF_THE_TRAINING_MACHINE = ("engine", "weights_from")
 
 
 def checkpoint_parser(command: str, description: str) -> argparse.ArgumentParser:
@@ -25,7 +22,7 @@ def checkpoint_parser(command: str, description: str) -> argparse.ArgumentParser
 def open_trained(command: str, path: Path, overrides: list[str]) -> Experiment:
     checkpoint = checkpoints.read(path := path.expanduser())
     config = stored_config(checkpoint, path)
-    experiment = Experiment(command, overrides, {section: _portable(config[section]) for section in ("data", "model")})
+    experiment = Experiment(command, overrides, {section: portable(config[section]) for section in ("data", "model")})
     used, saved = dict(flattened(experiment.resolved_config())), dict(flattened(config))
     for key in _SHAPING_KEYS:
         if "." in str(saved[key]) and used[key] != saved[key]:
@@ -37,20 +34,3 @@ def open_trained(command: str, path: Path, overrides: list[str]) -> Experiment:
         network = ", ".join(f"{key} {value}" for key, value in saved.items() if key.startswith("model.backbone"))
         raise InputError(f"The weights in {path} fit only the network they were trained with: {network}.") from None
     return experiment
-
-
-def _portable(section: dict[str, Any]) -> dict[str, Any]:
-    """A checkpoint may come from anyone, so what is kept of its config names no module to import."""
-    return {
-        key: value for key, value in section.items() if key not in _OF_THE_TRAINING_MACHINE and _is_inert(key, value)
-    }
-
-
-def _is_inert(key: str, value: Any) -> bool:
-    if not isinstance(value, dict):
-        return key in _WORDS or not isinstance(value, str)  # the parser would follow a string as a class or a file
-    if "class_path" not in value:
-        return key not in ("dataset", "backbone") and all(_is_inert(*item) for item in value.items())
-    # These classes take plain values only, so their arguments are never followed.
-    ours = re.fullmatch(r"select_lightning\.(datasets|models)\.\w+", str(value["class_path"]))
-    return ours is not None and set(value) <= {"class_path", "init_args"}

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import yaml
+
 from select_lightning.core.errors import InputError
 
 SUMMARY_VERSION = 1
@@ -45,6 +47,20 @@ class RunFiles:
     @property
     def wandb_id(self) -> Path:
         return self.path / "wandb_id.txt"
+
+    @property
+    def answers(self) -> Path:
+        return self.path / "answers.sqlite"
+
+    def configured(self) -> dict[str, Any]:
+        """The content of config.yaml."""
+        try:
+            stored = yaml.safe_load(self.config.read_bytes())
+        except yaml.YAMLError:
+            stored = None
+        if not isinstance(stored, dict):
+            raise InputError(f"{self.config} is damaged. Remove it, and resume the run to write it again.")
+        return stored
 
     def summarised(self) -> dict[str, Any]:
         """The content of summary.json."""

@@ -1,10 +1,12 @@
 """Point clouds without their labels, one at a time and in batches."""
 
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import Any, Self
 
+import numpy as np
 import torch
 from jaxtyping import Bool, Float, Int
 from torch import Tensor
@@ -14,6 +16,13 @@ from select_lightning.core.tile import ORIGIN, Point, Tile
 
 IGNORE = -1
 """The label of a point that belongs to no scored class. It is never predicted."""
+
+
+def checksum(*tensors: Tensor | None) -> int:
+    total = 0
+    for values in (values for values in tensors if values is not None and values.numel()):
+        total = zlib.crc32(np.ascontiguousarray(values.numpy()).data, total)
+    return total
 
 
 def sequence_of(scan: str) -> str:
@@ -38,6 +47,9 @@ class Scan:
     @property
     def rows(self) -> Int[Tensor, " points"]:
         return torch.arange(len(self.xyz)) if self.raw_index is None else self.raw_index
+
+    def checksum(self) -> int:
+        return checksum(self.xyz.T, self.attributes.T, self.raw_index)
 
     def part(self, points: Int[Tensor, " kept"] | None, tile: Tile | None = None) -> Self:
         """Some of the points, or all for None."""

@@ -28,6 +28,7 @@ SENSOR_REACH = 50
 class Reader(ABC):
     """One download on disk. It never writes there, and raises InputError for a file it cannot trust."""
 
+    dataset: "Dataset"
     simulated: bool = False
 
     @abstractmethod
@@ -47,6 +48,10 @@ class Reader(ABC):
     @abstractmethod
     def truth(self, scan: str) -> Int[Tensor, " points"]:
         """The class index, or IGNORE, of each row of the file. Only the oracle and validation may use the values."""
+
+    def cloud(self, scan: str) -> Cloud:
+        """All of a scan's fields, for a person to look at."""
+        return self.dataset.read_cloud(self.path(scan))
 
     def verify(self, scan: str) -> None:  # noqa: B027 - most formats tell nothing by their size
         """Refuse a scan whose files' sizes show that it is broken."""

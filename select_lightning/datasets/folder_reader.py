@@ -61,11 +61,11 @@ class FolderReader(Reader):
         return self._paths[scan]
 
     def scan(self, scan: str) -> Scan:
-        return self.dataset.to_scan(scan, self._cloud(scan))
+        return self.dataset.to_scan(scan, self.cloud(scan))
 
     def truth(self, scan: str) -> Int[Tensor, " points"]:
         if self.label_field:
-            return self.dataset.class_map(self._cloud(scan).column(self.label_field), self.path(scan))
+            return self.dataset.class_map(self.cloud(scan).column(self.label_field), self.path(scan))
         assert self.label_file
         path = _label_path(self.path(scan), self.label_file)
         return self.dataset.class_map(_read_labels(path), path)
@@ -75,7 +75,7 @@ class FolderReader(Reader):
             raise InputError("These scans have no poses. Name their file in data.dataset.poses.")
         return torch.from_numpy(np.array([self._pose_of[scan] for scan in scans]))
 
-    def _cloud(self, scan: str) -> Cloud:
+    def cloud(self, scan: str) -> Cloud:
         return read_again_and_again(self.path(scan), self.dataset.columns)
 
     @cached_property

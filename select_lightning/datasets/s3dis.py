@@ -68,8 +68,11 @@ class S3DISReader(Reader):
         return self.folder / scan / f"{Path(scan).name}.txt"
 
     def scan(self, scan: str) -> Scan:
+        return self.dataset.to_scan(scan, self.cloud(scan))
+
+    def cloud(self, scan: str) -> Cloud:
         room = self._room(scan)
-        return self.dataset.to_scan(scan, Cloud(self.folder / scan, {name: room[name] for name in XYZ + RGB}))
+        return Cloud(self.folder / scan, {name: room[name] for name in XYZ + RGB})
 
     def truth(self, scan: str) -> Int[Tensor, " points"]:
         labels = torch.tensor([self._class_of(path) for path in self._objects(scan)])

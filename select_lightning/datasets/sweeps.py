@@ -13,6 +13,8 @@ from select_lightning.core.errors import InputError
 from select_lightning.core.scan import Scan
 from select_lightning.datasets.class_map import MAX_ID
 from select_lightning.datasets.dataset import Dataset, Reader, size_of
+from select_lightning.formats.cloud import Cloud
+from select_lightning.formats.reading import read_cloud
 
 
 class SweepReader(Reader):
@@ -48,6 +50,9 @@ class SweepReader(Reader):
             )
         values = torch.from_numpy(points)
         return Scan(scan, values[:, :3], values[:, 3:])
+
+    def cloud(self, scan: str) -> Cloud:
+        return read_cloud(self.path(scan), self.columns)
 
     def truth(self, scan: str) -> Int[Tensor, " points"]:
         self.verify(scan)

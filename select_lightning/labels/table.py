@@ -1,6 +1,6 @@
 """Every label bought so far, as one flat table."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import torch
 from jaxtyping import Int
@@ -17,10 +17,7 @@ class LabelTable:
     def __init__(self, scans: Sequence[str]) -> None:
         self.scans = list(scans)
         self._number_of = {scan: number for number, scan in enumerate(scans)}
-        self.clear()
-
-    def clear(self) -> None:
-        self._keep({name: torch.empty(0, dtype=torch.int32) for name in _COLUMNS})
+        self.load_rows(())
 
     def __len__(self) -> int:
         return len(self._columns["point"])
@@ -37,6 +34,10 @@ class LabelTable:
             "label": labels,
         }
         self._keep({name: torch.cat([self._columns[name], new[name].int()]) for name in _COLUMNS})
+
+    def count(self, scan: str) -> int:
+        number = self._number_of[scan]
+        return self._scan_starts[number + 1] - self._scan_starts[number]
 
     def of_scan(self, scan: str) -> tuple[Int[Tensor, " labelled"], Int[Tensor, " labelled"]]:
         """The labelled points of one scan, and their labels."""
@@ -64,6 +65,15 @@ class LabelTable:
     def rows(self) -> Iterator[tuple[int, str, int, int]]:
         for round_number, scan, point, label in zip(*(self._columns[name].tolist() for name in _COLUMNS), strict=True):
             yield round_number, self.scans[scan], point, label
+
+    def load_rows(self, rows: Iterable[tuple[int, str, int, int]]) -> None:
+        """Replace the table by what `rows` would yield."""
+        values = torch.tensor(
+            [(number, self._number_of[scan], *rest) for number, scan, *rest in rows], dtype=torch.int32
+        )
+        self._keep(
+            {name: column.clone() for name, column in zip(_COLUMNS, values.view(-1, len(_COLUMNS)).T, strict=True)}
+        )
 
     def state_dict(self) -> dict[str, Tensor]:
         return dict(self._columns)

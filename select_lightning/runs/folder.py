@@ -45,7 +45,7 @@ class RunFolder(RunFiles):
                 )
             return None
         if self.config.exists():
-            require_same_experiment(self._stored_config(), config, f"the run in {self.path}")
+            require_same_experiment(self.configured(), config, f"the run in {self.path}")
         if start := self.locate(ckpt_path):
             return start
         if not self.config.exists():
@@ -53,7 +53,8 @@ class RunFolder(RunFiles):
                 f"run_dir '{self.path}' holds no run to resume. Check --run_dir, or leave out --ckpt_path to start one."
             )
         # The tables are written after the checkpoint, so a later round in them means that one has been lost.
-        if self.rounds.exists() and len(self.rounds.read_text().splitlines()) > 2:
+        # People's answers are in their own store, so such a run can start over.
+        if not self.answers.exists() and self.rounds.exists() and len(self.rounds.read_text().splitlines()) > 2:
             raise InputError(
                 f"{self.checkpoint} is missing, and starting over would replace the run's labels. "
                 "Restore it, pass a copy as --ckpt_path, or choose another --run_dir."
@@ -85,15 +86,6 @@ class RunFolder(RunFiles):
 
     def write_config(self, config: dict[str, Any]) -> None:
         replace_text(self.config, yaml.safe_dump(config, sort_keys=False))
-
-    def _stored_config(self) -> dict[str, Any]:
-        try:
-            stored = yaml.safe_load(self.config.read_bytes())
-        except yaml.YAMLError:
-            stored = None
-        if not isinstance(stored, dict):
-            raise InputError(f"{self.config} is damaged. Remove it to resume from the checkpoint's own settings.")
-        return stored
 
 
 def stored_config(checkpoint: dict[str, Any], path: Path) -> dict[str, Any]:

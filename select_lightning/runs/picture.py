@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 
 from select_lightning.core.files import replacing
 from select_lightning.core.scan import IGNORE
+from select_lightning.datasets.colours import class_colours
 from select_lightning.formats.cloud import RGB
-from select_lightning.runs.scene import Scene, class_colours, points_in_view
+from select_lightning.runs.scene import Scene, points_in_view
 from select_lightning.training import ActiveDataModule
 from select_lightning.training.survey import Reading
 

@@ -28,6 +28,7 @@ def plan(
     labelling = {
         "Round 0": f"{type(query.first_round).__name__}, {'as recorded' if query.is_replay else voxels}",
         "Queries": _queries(trainer, query, "as recorded" if query.is_replay else voxels),
+        **({"Oracle": "people: the run stops at each round"} if query.asks_people else {}),
         "Budget": _budget(trainer, data, query, points_per_voxel),
     }
     return {

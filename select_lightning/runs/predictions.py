@@ -15,10 +15,10 @@ from select_lightning.core.errors import InputError
 from select_lightning.core.files import replacing
 from select_lightning.core.scan import IGNORE
 from select_lightning.datasets import Dataset
+from select_lightning.datasets.colours import byte_colours
 from select_lightning.formats.cloud import RGB, XYZ, Cloud
 from select_lightning.formats.las import as_las
 from select_lightning.formats.ply import write_ply
-from select_lightning.runs.scene import class_colours
 
 Format: TypeAlias = Literal["ply", "las", "benchmark"]
 SIGNATURE = "select-lightning prediction"
@@ -96,7 +96,7 @@ class Predictions:
     def _write_ply(self, stream: BinaryIO, cloud: Cloud, labels: NDArray[np.int64]) -> None:
         kept = [*XYZ, *(["intensity"] if "intensity" in cloud else [])]
         columns = {name: (own := cloud.numbers(name)).astype(np.result_type(own, np.float32)) for name in kept}
-        colours = (255 * class_colours(self.dataset)).round().astype(np.uint8)[labels]
+        colours = byte_colours(self.dataset)[labels]
         # CloudCompare loads a field by itself only if it has the prefix.
         label = {"label": labels.astype(np.int32), "scalar_label": labels.astype(np.float32)}
         names = [f"class {index} {name}" for index, name in enumerate(self.dataset.classes)]

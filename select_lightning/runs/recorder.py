@@ -88,7 +88,7 @@ class Recorder(Checkpoint):
         packages = ("select-lightning", "torch", "lightning", "numpy")
         return {
             "format_version": SUMMARY_VERSION,
-            "status": "finished" if self.finished else "running",
+            "status": "finished" if self.finished else "waiting_for_labels" if self.query.waiting else "running",
             "strategy": type(self.query.strategy).__name__,
             "dataset": type(data.dataset).__name__,
             "simulated": data.reader.simulated,

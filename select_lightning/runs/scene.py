@@ -1,12 +1,10 @@
 """Scans with their predictions, ready to be drawn."""
 
 from dataclasses import dataclass
-from itertools import cycle, islice
 from typing import Self
 
 import numpy as np
 import torch
-from matplotlib.colors import TABLEAU_COLORS, XKCD_COLORS, to_rgb
 from numpy.typing import NDArray
 
 from select_lightning.core.geometry import cell_of, mean_by
@@ -15,12 +13,6 @@ from select_lightning.datasets.rooms import Rooms
 from select_lightning.training import ActiveDataModule, SegmentationModule
 from select_lightning.training.inference import predicting
 from select_lightning.training.propagation import propagated
-
-
-def class_colours(dataset: Dataset) -> NDArray[np.float64]:
-    """RGB from 0 to 1 for each class. The extra last row is IGNORE's, so labels index it directly."""
-    names = islice(cycle([*(dataset.colours or TABLEAU_COLORS), *reversed(XKCD_COLORS)]), len(dataset.classes))
-    return np.array([to_rgb(name) for name in (*names, "gainsboro")])
 
 
 def points_in_view(xyz: NDArray[np.float32], count: int, dataset: Dataset) -> NDArray[np.int64]:
@@ -54,7 +46,7 @@ class Scene:
 
     @classmethod
     def most_labelled(cls, module: SegmentationModule, data: ActiveDataModule) -> Self:
-        return cls.of(max(data.train_scans, key=lambda scan: len(data.labels.of_scan(scan)[0])), module, data)
+        return cls.of(max(data.train_scans, key=data.labels.count), module, data)
 
     def picked_voxels(self, edge: float | None) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
         """The middle of each labelled voxel's points, and its commonest label."""

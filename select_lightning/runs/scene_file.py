@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from matplotlib.colors import to_hex
 from numpy.typing import NDArray
 
 from select_lightning.core.files import replace_text
 from select_lightning.core.scan import IGNORE
-from select_lightning.runs.scene import Scene, class_colours, points_in_view
+from select_lightning.datasets.colours import css_colours
+from select_lightning.runs.scene import Scene, points_in_view
 from select_lightning.training import ActiveDataModule
 
 POINTS, PICKS, METRES_PER_UNIT = 15_000, 2_000, 0.01
@@ -36,7 +36,7 @@ def write_scene(path: Path, trained: Scene, unseen: Scene | None, data: ActiveDa
             layers.append({"title": f"{title}, validation scan", "cloud": 1, "labels": shown[rows].tolist()})
     legend = {
         "classes": [*data.classes, "ignore"],
-        "colours": [to_hex(tuple(own)) for own in class_colours(data.dataset)],
+        "colours": css_colours(data.dataset),
     }
     content = {"format_version": 1, "unit": METRES_PER_UNIT, **legend, "clouds": clouds, "layers": layers}
     replace_text(path, json.dumps(content, separators=(",", ":")))

@@ -6,7 +6,14 @@ from typing import Any
 from select_lightning.core.errors import InputError
 
 _SECTIONS = ("seed_everything", "data", "model", "query")
-_OF_THE_MACHINE = ("data.root", "data.num_workers", "data.test_split", "model.engine", "model.weights_from")
+_OF_THE_MACHINE = (
+    "data.root",
+    "data.num_workers",
+    "data.test_split",
+    "model.engine",
+    "model.weights_from",
+    "query.answers_from",
+)
 _OF_THE_TRAINER = (
     "trainer.accumulate_grad_batches",
     "trainer.gradient_clip_algorithm",

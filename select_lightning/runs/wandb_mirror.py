@@ -14,8 +14,9 @@ from select_lightning.active import ActiveQueryCallback, Round
 from select_lightning.active.callback import module_of
 from select_lightning.core.errors import InputError
 from select_lightning.core.files import replace_text
+from select_lightning.datasets.colours import byte_colours
 from select_lightning.runs.folder import RunFolder
-from select_lightning.runs.scene import Scene, class_colours, points_in_view
+from select_lightning.runs.scene import Scene, points_in_view
 from select_lightning.runs.settings import flattened
 from select_lightning.runs.tables import rounds_table
 from select_lightning.training.data import data_of
@@ -153,7 +154,7 @@ class WandbMirror(Callback):
         """A training scan coloured by prediction, with a named box round each voxel bought."""
         data, edge = data_of(trainer), self.query.voxel_size
         scene, names = Scene.most_labelled(module_of(trainer), data), [*data.classes, "ignore"]
-        colours = (255 * class_colours(data.dataset)).astype(int)
+        colours = byte_colours(data.dataset)
         shown = points_in_view(scene.xyz, VIEW_POINTS, data.dataset)
         points = np.column_stack([scene.xyz[shown].astype(float).round(2), colours[scene.prediction[shown]]])
         corners = np.array(list(product((-edge / 2, edge / 2), repeat=3)))

@@ -34,6 +34,8 @@ def upgrade(checkpoint: object, name: str) -> None:
         stamp(checkpoint, checkpoint[SECTION]["devices"], {"x": 1, "y": 1, "z": 1, "intensity": intensity})
         if data := checkpoint.get("ActiveDataModule"):
             data["pseudo_labels"] = {name: column[:0] for name, column in data["labels"].items()}
+        if query := checkpoint.get("callbacks", {}).get("ActiveQueryCallback"):
+            query.update(waiting=False, finished=False)
 
 
 def read(path: Path) -> dict[str, Any]:

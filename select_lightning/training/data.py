@@ -135,19 +135,29 @@ class ActiveDataModule(LightningDataModule):
     def train_points(self) -> int:
         return self.surveys["training"].points
 
+    @property
+    def has_labels_to_train_on(self) -> bool:
+        return bool(len(self.labels)) or self.surveys["training"].source.reveals_truth
+
     def prepare_data(self) -> None:
         if self._simulates and not any(self.root.glob("*")):
             simulate(self.root)
 
     def setup(self, stage: str) -> None:
         """Find the files that `stage` needs and check their sizes, once. No point is read."""
-        if not self.dataset.has_labels:
-            raise InputError(
-                "The scans have no labels. Say where they are with data.dataset.label_field or label_file."
-            )
         for split in self.index(stage):
-            for scan in self.surveys[split].scans:
-                self.reader.verify(scan)
+            if split != "training":
+                self.require_truth(split, "Set that split to [].")
+
+    def require_truth(self, split: str, other_remedy: str) -> None:
+        survey = self.surveys[split]
+        if survey.scans and not self.dataset.has_labels:
+            raise InputError(
+                f"The {split} scans have no labels. Say where they are with data.dataset.label_field or label_file. "
+                f"Or: {other_remedy}"
+            )
+        for scan in survey.scans:
+            self.reader.verify(scan)
 
     def index(self, stage: str) -> list[str]:
         """Returns the splits that were new."""
@@ -162,7 +172,9 @@ class ActiveDataModule(LightningDataModule):
             self.surveys[split] = Survey(split, scans, source, self.dataset.has_labels, self.num_workers, self.progress)
         if "training" in new:
             self.labels, self.pseudo_labels = LabelTable(self.train_scans), LabelTable(self.train_scans)
-            self._feed = Feed(self.surveys["training"], self.labels, self.pseudo_labels, self.augmentation)
+            self.asked = LabelTable(self.train_scans)
+            """Points that people have yet to answer."""
+            self.feed = Feed(self.surveys["training"], self.labels, self.pseudo_labels, self.augmentation)
         return new
 
     def reveal_everything(self) -> None:
@@ -181,10 +193,10 @@ class ActiveDataModule(LightningDataModule):
     def train_dataloader(self) -> ScanLoader:
         def order() -> list[Tile]:
             length = self.steps_per_epoch and self.steps_per_epoch * self.batch_size * self.ranks.count
-            return self.ranks.equal_share(self._feed.order(self.seed, self._epoch, length))
+            return self.ranks.equal_share(self.feed.order(self.seed, self._epoch, length))
 
         source = replace(self.surveys["training"].source, clusters=self.propagate_over)
-        return self._loader(source, order, lambda batch: self._feed.finish(batch, self.seed, self._epoch))
+        return self._loader(source, order, lambda batch: self.feed.finish(batch, self.seed, self._epoch))
 
     def val_dataloader(self) -> ScanLoader | list[ScanLoader]:
         return self._scoring_loader("validation")
@@ -211,7 +223,7 @@ class ActiveDataModule(LightningDataModule):
         if scan in self.val_scans:
             survey = self.surveys["validation"]
             return survey.source.batch(survey.tiles([scan])[:1])
-        return self._with_bought_labels(self.surveys["training"].source.batch(self._feed.tiles_of(scan)[:1]))
+        return self._with_bought_labels(self.surveys["training"].source.batch(self.feed.tiles_of(scan)[:1]))
 
     def state_dict(self) -> dict[str, Any]:
         if "training" not in self.surveys:
@@ -274,7 +286,10 @@ class ActiveDataModule(LightningDataModule):
         return loader
 
     def _with_bought_labels(self, batch: Batch) -> Batch:
-        labelled, labels = self.labels.of_batch(batch)
+        """Those that are asked for count as ignored, so that they are not asked for again."""
+        labelled, labels = (
+            torch.cat(own) for own in zip(self.labels.of_batch(batch), self.asked.of_batch(batch), strict=True)
+        )
         return replace(batch, labelled=labelled, labels=labels)
 
 

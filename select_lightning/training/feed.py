@@ -5,7 +5,6 @@ from itertools import chain, count, cycle, islice
 
 import torch
 
-from select_lightning.core.errors import InputError
 from select_lightning.core.scan import IGNORE, Batch
 from select_lightning.core.seeds import generator_for, seed_for, shuffled
 from select_lightning.core.tile import Tile
@@ -21,11 +20,18 @@ class Feed:
     labels: LabelTable
     pseudo_labels: LabelTable
     augmentation: Augmentation
+    uses_unlabelled: bool = False
     _labelled_tiles: dict[str, tuple[int, list[Tile]]] = field(default_factory=dict)
 
     def order(self, seed: int, epoch: int, length: int | None) -> list[Tile]:
         """Each tile once, or `length` of them in as many laps as that takes."""
-        tiles = [tile for scan in self.survey.scans for tile in self.tiles_of(scan)]
+        scans = self.survey.scans
+        useful = {scan for scan in scans if self.labels.count(scan) or self.pseudo_labels.count(scan)}
+        if self.uses_unlabelled or not useful:
+            useful = set(scans)
+        tiles = [tile for scan in scans if scan in useful for tile in self.tiles_of(scan)]
+        if len(useful) < len(scans):  # the others give up their turns, and an epoch keeps its length
+            length = length or len(self.survey.tiles(scans))
         if length is None:
             return shuffled(tiles, seed, "order", epoch)
         laps = (
@@ -36,8 +42,8 @@ class Feed:
 
     def tiles_of(self, scan: str) -> list[Tile]:
         """A tile without labels would be a wasted step, so it gives its turn to one with some."""
-        tiles, points = self.survey.tiles([scan]), len(self.labels.of_scan(scan)[0])
-        if len(tiles) == 1 or not points:
+        tiles, points = self.survey.tiles([scan]), self.labels.count(scan)
+        if len(tiles) == 1 or not points or self.uses_unlabelled:
             return tiles
         if self._labelled_tiles.get(scan, (0,))[0] != points:
             useful = [tile for tile in tiles if len(self.labels.of_batch(self.survey.source.batch([tile]))[0])]
@@ -54,8 +60,6 @@ class Feed:
         return replace(batch, motion=torch.stack(motion))
 
     def _with_labels(self, batch: Batch) -> Batch:
-        if not len(self.labels):
-            raise InputError("No point is labelled. Add an ActiveQueryCallback to the Trainer's callbacks.")
         labelled, labels = self.labels.of_batch(batch)
         guesses = None
         if batch.clusters is not None:

@@ -187,8 +187,10 @@ class SegmentationModule(LightningModule):
         # Checkpoints hold no random state, so dropout's stream is named after the epoch.
         torch.manual_seed(seed_for(data_of(self.trainer).seed, "dropout", self.current_epoch, self.global_rank))
         self._epoch_losses.clear()
+        if not (data := data_of(self.trainer)).has_labels_to_train_on:
+            raise InputError("No point is labelled. Add an ActiveQueryCallback to the Trainer's callbacks.")
         self.scores = None
-        self._class_counts = data_of(self.trainer).labels.class_counts(len(self.classes)).to(self.device)
+        self._class_counts = data.labels.class_counts(len(self.classes)).to(self.device)
 
     def training_step(self, batch: Batch) -> Float[Tensor, ""]:
         assert batch.labels is not None

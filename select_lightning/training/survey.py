@@ -1,18 +1,16 @@
 """The first read of each scan: it finds broken files, cuts tiles, and lets a resume notice changed files."""
 
-import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
 import torch
 
 from select_lightning.core.errors import InputError
 from select_lightning.core.keys import MAX_CELLS_ACROSS
 from select_lightning.core.parallel import in_order
 from select_lightning.core.progress import Progress
-from select_lightning.core.scan import Scan
+from select_lightning.core.scan import Scan, checksum
 from select_lightning.core.tile import MARGIN_CELLS, Point, Tile
 from select_lightning.core.tiling import extent
 from select_lightning.training.tiles import TileSource, Truth
@@ -75,8 +73,8 @@ class Survey:
                 f"{reader.path(scan)} has {len(cloud.xyz) + cloud.blank_rows:,} rows, but its labels have "
                 f"{len(truth):,}. Give each row one label, rows without coordinates too."
             )
-        of_points = _checksum(cloud.xyz.T, cloud.attributes.T, cloud.raw_index)
-        of_labels = _checksum(None if truth is None else truth.short())
+        of_points = cloud.checksum()
+        of_labels = checksum(None if truth is None else truth.short())
         parts = self.source.prepare(cloud, truth, of_points, of_labels)
         tiles = tuple(part.tile for part in parts if part.tile)
         own = [
@@ -96,6 +94,9 @@ class Survey:
     @property
     def points(self) -> int:
         return sum(facts.points for facts in self.complete().values())
+
+    def checksums(self) -> dict[str, int]:
+        return {scan: facts.points_checksum for scan, facts in self.complete().items()}
 
     def allow_queries(self, edge: float | None) -> None:
         """From now on, refuse a scan that cannot be divided into voxels of this size."""
@@ -135,10 +136,3 @@ class Survey:
             raise InputError(
                 f"Scan {scan} is cut into tiles that overlap by {margin:g} m. Lower query.voxel_size to that."
             )
-
-
-def _checksum(*tensors: torch.Tensor | None) -> int:
-    total = 0
-    for values in (values for values in tensors if values is not None and values.numel()):
-        total = zlib.crc32(np.ascontiguousarray(values.numpy()).data, total)
-    return total

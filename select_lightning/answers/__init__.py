@@ -1,0 +1,1 @@
+"""The durable record of what people were asked, and what they answered."""

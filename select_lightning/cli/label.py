@@ -1,0 +1,25 @@
+"""select-lightning label"""
+
+from contextlib import suppress
+
+from select_lightning.cli.asked import open_asked, run_parser
+from select_lightning.core.errors import InputError, require
+
+
+def run(arguments: list[str]) -> None:
+    parser = run_parser("label", "Serve the labelling page, on this machine only.")
+    parser.add_argument("--port", type=int, default=8765, metavar="N", help="8765 if unset; 0 takes any that is free")
+    options = parser.parse_args(arguments)
+    require(0 <= options.port < 2**16, "--port", options.port, "from 0 to 65535")
+    scans = open_asked(options.run_dir, options.root)
+    from select_lightning.labelling.server import Desk, LabellingServer
+
+    try:
+        server = LabellingServer(Desk(scans), options.port)
+    except OSError as error:
+        raise InputError(f"Port {options.port} cannot be used ({error.strerror}). Choose another --port.") from None
+    still_open, total = scans.store.progress()
+    print(f"{still_open:,} of {total:,} voxels are open. Label them at {server.address}")
+    print("Each answer is saved at once. Stop with Ctrl+C.", flush=True)
+    with server, suppress(KeyboardInterrupt):
+        server.serve_forever()
