@@ -14,6 +14,7 @@ from select_lightning.cli.experiment import Experiment
 from select_lightning.cli.jobs import slots
 from select_lightning.cli.lineup import Lineup
 from select_lightning.cli.main import main
+from select_lightning.cli.options import parse_command
 from select_lightning.runs.folder import RunFolder
 from select_lightning.runs.settings import flattened
 
@@ -93,7 +94,7 @@ def test_runs_share_out_the_visible_gpus(monkeypatch):
 
 @pytest.mark.parametrize("table", sorted(path.name for path in (PRESETS / "tables").iterdir()))
 def test_each_row_of_a_table_is_another_experiment_on_the_same_schedule(table):
-    lineup = Lineup.parse(["--config", f"tables/{table}", "--model.backbone.width=0.05"])
+    lineup = Lineup.of(parse_command(["compare", "--config", f"tables/{table}", "--model.backbone.width=0.05"]))
     names = list(lineup.rows)[-2:] if table in ("kitti.yaml", "nuscenes.yaml") else lineup.rows
     configs = [Experiment("fit", [*lineup.base, *lineup.rows[name]]).resolved_config() for name in names]
     assert len({json.dumps(config) for config in configs}) == len(configs) > 1

@@ -113,10 +113,6 @@ def test_a_resume_with_other_settings_is_refused_by_name(root, own_run, tmp_path
     assert snapshot(own_run) == before and not (tmp_path / "new").exists()
 
 
-def test_a_resume_on_another_number_of_devices_is_refused(root, own_run, capsys):
-    assert "trainer.devices is 2; it must be 1" in error_of(fit(root, own_run, LAST, "--trainer.devices=2"), capsys)
-
-
 def test_a_split_in_another_spelling_is_the_same_setting(root, own_run, finished):
     assert fit(root, own_run, LAST, "--data.train_split=[5,4,2,01,00]") == 0
     assert_same_run(own_run, finished)

@@ -148,16 +148,9 @@ class ActiveQueryCallback(Callback):
         module, data = module_of(trainer), data_of(trainer)
         if trainer.ckpt_path is None and trainer.is_global_zero:
             self.start(module, data)
-        if trainer.ckpt_path is None and trainer.world_size > 1:
-            found = (
-                {split: survey.facts for split, survey in data.surveys.items()},
-                data.labels.state_dict(),
-                self.history,
-            )
-            facts, labels, self.history = data.ranks.gather(found)[0]
-            data.labels.load_state_dict(labels)
-            for split, survey in data.surveys.items():
-                survey.facts = facts[split]
+        data.share_surveys()
+        labels, self.history = data.ranks.gather((data.labels.state_dict(), self.history))[0]
+        data.labels.load_state_dict(labels)
         if self.asks_people and not self._finished:
             was_waiting, self.waiting = self.waiting, not self._people(data).collect(self.history)
             if was_waiting and not self.waiting:

@@ -50,7 +50,7 @@ class AnswerStore:
 
     @classmethod
     def of_run(cls, run_dir: Path) -> Self:
-        path = RunFiles(run_dir.expanduser()).answers
+        path = RunFiles(run_dir).answers
         if not path.is_file():
             raise InputError(
                 f"{run_dir} has no requests for people. Name the run_dir of a fit with query.oracle human."

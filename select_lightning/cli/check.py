@@ -1,5 +1,7 @@
 """select-lightning check"""
 
+from argparse import Namespace
+
 from select_lightning.cli.experiment import Experiment
 from select_lightning.core.errors import InputError
 from select_lightning.runs.audit import Audit
@@ -8,8 +10,8 @@ from select_lightning.runs.plan import first_round_estimate, plan
 from select_lightning.training import ActiveDataModule
 
 
-def run(arguments: list[str]) -> None:
-    experiment = Experiment("check", arguments)
+def run(options: Namespace) -> None:
+    experiment = Experiment("check", options.settings)
     model, data, query, terminal = experiment.model, experiment.datamodule, experiment.query, experiment.terminal
     trainer = experiment.build_trainer([])
     data.prepare_data()

@@ -1,6 +1,7 @@
 """select-lightning compare"""
 
 import json
+from argparse import Namespace
 from typing import Any
 
 import torch
@@ -16,8 +17,8 @@ from select_lightning.reports.groups import COMPARISON
 from select_lightning.runs.folder import RunFolder
 
 
-def run(arguments: list[str]) -> None:
-    lineup = Lineup.parse(arguments)
+def run(options: Namespace) -> None:
+    lineup = Lineup.of(options)
     # Every row is parsed before any runs, so that a slip in the last is not found hours later.
     configs = {name: _checked(lineup, name) for name in lineup.rows}
     planned = [_job(lineup, name, seed, config) for seed in lineup.seeds for name, config in configs.items()]

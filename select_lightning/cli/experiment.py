@@ -1,12 +1,15 @@
 """From command-line arguments to a model, data, query and Trainer. The constructors are the config's schema."""
 
 import logging
+import os
 import warnings
 from pathlib import Path
 from typing import Any
 
 import torch
 import yaml
+from lightning.fabric.plugins.environments.slurm import SLURMEnvironment
+from lightning.fabric.plugins.environments.torchelastic import TorchElasticEnvironment
 from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.callbacks import Checkpoint
@@ -108,9 +111,15 @@ class Experiment(LightningCLI):
             settings["precision"] = "bf16-mixed" if has_bfloat16 and self.model.engine != "torchsparse" else "16-mixed"
         if not self.datamodule.val_split:
             settings["limit_val_batches"] = 0
+        # Lightning's requeueing would save in the middle of an epoch, and then resume from that file unasked.
+        cluster = (
+            [SLURMEnvironment(auto_requeue=False)]
+            if SLURMEnvironment.detect() and not TorchElasticEnvironment.detect()
+            else []
+        )
         settings |= {
             "callbacks": [*callbacks, *listed(settings["callbacks"])],
-            "plugins": [AtomicCheckpointIO(), *listed(settings["plugins"])],
+            "plugins": [AtomicCheckpointIO(), *cluster, *listed(settings["plugins"])],
             "default_root_dir": settings["default_root_dir"] or self.config.run_dir,
             "enable_progress_bar": False,
             "enable_checkpointing": any(isinstance(callback, Checkpoint) for callback in callbacks),
@@ -119,6 +128,11 @@ class Experiment(LightningCLI):
             trainer = Trainer(**settings)
         except (MisconfigurationException, ValueError) as error:
             raise InputError(f"The trainer settings are not usable: {error}") from None
+        if (launched := cluster[0].world_size() if cluster else int(os.environ.get("WORLD_SIZE", 1))) > 1:
+            expected = f"{launched}, the number of processes that were launched"
+            require(
+                trainer.world_size == launched, "trainer.devices times trainer.num_nodes", trainer.world_size, expected
+            )
         self.model.require_supported(trainer, self.datamodule)
         if not trainer.is_global_zero:
             self.terminal.mute()

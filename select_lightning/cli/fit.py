@@ -1,6 +1,7 @@
 """select-lightning fit"""
 
 import shlex
+from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
@@ -21,8 +22,8 @@ from select_lightning.runs.wandb_mirror import WandbMirror
 from select_lightning.training import checkpoints
 
 
-def run(arguments: list[str]) -> None:
-    experiment = Experiment("fit", arguments)
+def run(options: Namespace) -> None:
+    experiment = Experiment("fit", options.settings)
     model, data, query, terminal = experiment.model, experiment.datamodule, experiment.query, experiment.terminal
     folder, asked = RunFolder(experiment.config.run_dir.expanduser()), experiment.config.ckpt_path
     config, query.run_dir = experiment.resolved_config(), folder.path
@@ -68,7 +69,6 @@ def _check(experiment: Experiment, trainer: Trainer, config: dict[str, Any], sta
     checkpoint = checkpoints.read(start) if start else None
     if start and checkpoint:
         require_same_experiment(stored_config(checkpoint, start), config, f"checkpoint {start}")
-        checkpoints.require_same_devices(checkpoint, trainer.world_size)
     experiment.wandb.require_login()
     if checkpoint:
         experiment.model.on_load_checkpoint(checkpoint)

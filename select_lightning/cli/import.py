@@ -1,19 +1,16 @@
 """select-lightning import"""
 
-from pathlib import Path
+from argparse import Namespace
 
-from select_lightning.cli.asked import open_asked, run_parser
+from select_lightning.cli.asked import open_asked
 from select_lightning.core.words import counted
+from select_lightning.labelling.exchange import read_delivery
 
 
-def run(arguments: list[str]) -> None:
-    parser = run_parser("import", "Take in answers from exported files: all of them, or none if any is wrong.")
-    parser.add_argument("--input", type=Path, required=True, metavar="DIR|FILE")
-    options = parser.parse_args(arguments)
+def run(options: Namespace) -> None:
     scans = open_asked(options.run_dir, options.root)
-    from select_lightning.labelling.exchange import read_delivery
 
-    store, delivery = scans.store, read_delivery(scans, options.input.expanduser())
+    store, delivery = scans.store, read_delivery(scans, options.input)
     store.take_in(delivery.answers)
     before = [own.label for row in store.rows() if (own := delivery.asked[row.scan][row.point]).label != row.label]
     new, (still_open, total) = before.count(None), store.progress()

@@ -1,18 +1,16 @@
 """select-lightning label"""
 
+from argparse import Namespace
 from contextlib import suppress
 
-from select_lightning.cli.asked import open_asked, run_parser
+from select_lightning.cli.asked import open_asked
 from select_lightning.core.errors import InputError, require
+from select_lightning.labelling.server import Desk, LabellingServer
 
 
-def run(arguments: list[str]) -> None:
-    parser = run_parser("label", "Serve the labelling page, on this machine only.")
-    parser.add_argument("--port", type=int, default=8765, metavar="N", help="8765 if unset; 0 takes any that is free")
-    options = parser.parse_args(arguments)
+def run(options: Namespace) -> None:
     require(0 <= options.port < 2**16, "--port", options.port, "from 0 to 65535")
     scans = open_asked(options.run_dir, options.root)
-    from select_lightning.labelling.server import Desk, LabellingServer
 
     try:
         server = LabellingServer(Desk(scans), options.port)

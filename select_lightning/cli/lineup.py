@@ -1,8 +1,8 @@
 """What `compare` is asked to run: rows that vary a base config, and seeds."""
 
-import argparse
 import json
 import re
+from argparse import Namespace
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,8 +27,7 @@ class Lineup:
     jobs: int | None
 
     @classmethod
-    def parse(cls, arguments: list[str]) -> Self:
-        options, overrides = _parser().parse_known_args(arguments)
+    def of(cls, options: Namespace) -> Self:
         base, section, run_dir = list[str](), dict[str, Any](), "runs/compare"
         for name in options.config:
             config = read_config(name)
@@ -70,25 +69,7 @@ class Lineup:
         require(options.jobs is None or options.jobs >= 1, "--jobs", options.jobs, "at least 1")
         classes = [str(name) for name in listed(section.get("classes"))]
         folder = Path(options.run_dir or run_dir).expanduser()
-        return cls([*base, *overrides], dict(rows), list(dict.fromkeys(seeds)), classes, folder, options.jobs)
-
-
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        "select-lightning compare",
-        description="Run each strategy or variation with each seed, and write a report. Run it again to go on. "
-        "Options of fit apply to every run.",
-        allow_abbrev=False,
-    )
-    parser.add_argument(
-        "--config", "-c", action="append", default=[], metavar="NAME", help="a preset, a file or a table"
-    )
-    parser.add_argument("--strategies", nargs="+", default=[], metavar="NAME")
-    parser.add_argument("--variations", nargs="+", default=[], metavar="CONFIG", help="overlays, one for each row")
-    parser.add_argument("--seeds", nargs="+", type=int, metavar="N", help="0 1 2 if unset")
-    parser.add_argument("--run_dir", metavar="DIR", help="runs go in DIR/<row>/seed<N>")
-    parser.add_argument("--jobs", type=int, metavar="N", help="runs at once; as many as the GPUs allow if unset")
-    return parser
+        return cls([*base, *options.settings], dict(rows), list(dict.fromkeys(seeds)), classes, folder, options.jobs)
 
 
 def _as_arguments(configs: list[Any]) -> list[str]:

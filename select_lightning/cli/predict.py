@@ -1,11 +1,10 @@
 """select-lightning predict"""
 
-import argparse
+from argparse import Namespace
 from collections import Counter
 from pathlib import Path
-from typing import get_args
 
-from select_lightning.cli.trained import checkpoint_parser, open_trained
+from select_lightning.cli.trained import open_trained
 from select_lightning.core.errors import InputError, require
 from select_lightning.core.parallel import in_order
 from select_lightning.core.scan import Scan
@@ -14,22 +13,21 @@ from select_lightning.datasets.folder_reader import scans_among
 from select_lightning.formats.cloud import Cloud
 from select_lightning.formats.finding import find_clouds
 from select_lightning.formats.reading import SUFFIXES
-from select_lightning.runs.predictions import Format, Predictions
+from select_lightning.runs.predictions import Predictions
 from select_lightning.training.inference import predicting
 
 READ_AHEAD = 1
 
 
-def run(arguments: list[str]) -> None:
-    known, overrides = _parser().parse_known_args(arguments)
-    experiment = open_trained("predict", known.ckpt_path, overrides)
+def run(options: Namespace) -> None:
+    experiment = open_trained(options)
     model, data, terminal = experiment.model, experiment.datamodule, experiment.terminal
-    dataset, output = data.dataset, Predictions(known.output.expanduser(), known.format, data.dataset)
-    if known.metres_per_unit is not None:
-        require(known.metres_per_unit > 0, "--metres_per_unit", known.metres_per_unit, "above 0")
-        dataset.metres_per_unit = known.metres_per_unit
-    dataset.columns = [name for word in known.columns for name in word.replace(",", " ").split()] or dataset.columns
-    targets = output.targets(_files(known.input.expanduser(), known.split, dataset, output.folder))
+    dataset, output = data.dataset, Predictions(options.output, options.format, data.dataset)
+    if options.metres_per_unit is not None:
+        require(options.metres_per_unit > 0, "--metres_per_unit", options.metres_per_unit, "above 0")
+        dataset.metres_per_unit = options.metres_per_unit
+    dataset.columns = [name for word in options.columns for name in word.replace(",", " ").split()] or dataset.columns
+    targets = output.targets(_files(options.input, options.split, dataset, output.folder))
     model.join(experiment.build_trainer([]))
 
     def read(path: Path) -> tuple[Cloud, Scan] | Exception:
@@ -65,21 +63,6 @@ def run(arguments: list[str]) -> None:
         terminal.say(f"Not predicted: {failure}")
     if failures:
         raise InputError(failures[0] + (f" {len(failures) - 1:,} more failed; see above." if failures[1:] else ""))
-
-
-def _parser() -> argparse.ArgumentParser:
-    parser = checkpoint_parser(
-        "predict",
-        "Label every point of new scans, in their own order. Options of fit, such as --trainer.accelerator or "
-        "--data.tile_sites, override the checkpoint's.",
-    )
-    parser.add_argument("--input", type=Path, required=True, metavar="FILE|DIR", help=", ".join(SUFFIXES))
-    parser.add_argument("--output", type=Path, required=True, metavar="DIR")
-    parser.add_argument("--format", type=str.lower, choices=get_args(Format), default="ply")
-    parser.add_argument("--split", nargs="+", metavar="PART", help="take only these parts of a download, such as test")
-    parser.add_argument("--columns", nargs="+", default=[], metavar="NAME", help="for files that do not name their own")
-    parser.add_argument("--metres_per_unit", type=float, metavar="M", help="0.3048 for feet")
-    return parser
 
 
 def _files(source: Path, split: list[str] | None, dataset: Dataset, output: Path) -> list[Path]:

@@ -1,6 +1,6 @@
 """select-lightning report"""
 
-import argparse
+from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,15 +9,8 @@ from select_lightning.reports.groups import Comparison
 from select_lightning.reports.html import write_report
 
 
-def run(arguments: list[str]) -> None:
-    parser = argparse.ArgumentParser(
-        "select-lightning report",
-        description="Write report.html, and its table as CSV, Markdown and LaTeX, in the first folder.",
-    )
-    parser.add_argument("folders", type=Path, nargs="+", metavar="DIR", help="a run_dir of fit or compare")
-    parser.add_argument("--classes", nargs="+", default=[], metavar="NAME", help="take mIoU over these alone")
-    options = parser.parse_args(arguments)
-    report([folder.expanduser() for folder in options.folders], options.classes)
+def run(options: Namespace) -> None:
+    report(options.folders, options.classes)
 
 
 def report(folders: Sequence[Path], classes: Sequence[str] = ()) -> None:

@@ -1,13 +1,11 @@
 """select-lightning simulate"""
 
-from jsonargparse import ArgumentParser
+from argparse import Namespace
 
 from select_lightning.datasets.simulator import simulate
 
 
-def run(arguments: list[str]) -> None:
-    parser = ArgumentParser(prog="select-lightning simulate")
-    parser.add_function_arguments(simulate, as_positional=True)
-    settings = parser.parse_args(arguments)
-    scans = simulate(**settings.as_dict())
-    print(f"Wrote {scans:,} simulated scans to {settings.folder}. Use them with --data.root {settings.folder}")
+def run(options: Namespace) -> None:
+    given = {name: value for name, value in vars(options).items() if name in ("frames", "column_step", "seed")}
+    scans = simulate(options.folder, **given)
+    print(f"Wrote {scans:,} simulated scans to {options.folder}. Use them with --data.root {options.folder}")

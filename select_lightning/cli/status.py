@@ -1,9 +1,8 @@
 """select-lightning status"""
 
-import argparse
+from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 
 from select_lightning.answers.store import AnswerStore, Row
 from select_lightning.core.errors import InputError
@@ -11,12 +10,8 @@ from select_lightning.core.run_files import RunFiles
 from select_lightning.formats.table import read_table
 
 
-def run(arguments: list[str]) -> None:
-    parser = argparse.ArgumentParser(
-        "select-lightning status", description="What a run has asked for, and has been told."
-    )
-    parser.add_argument("run_dir", type=Path, metavar="RUN_DIR")
-    files = RunFiles(parser.parse_args(arguments).run_dir.expanduser())
+def run(options: Namespace) -> None:
+    files = RunFiles(options.run_dir)
     if not (files.summary.exists() or files.answers.exists()):
         raise InputError(f"{files.path} holds no run. Name the run_dir of a fit.")
     if files.summary.exists():

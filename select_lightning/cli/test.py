@@ -1,7 +1,9 @@
 """select-lightning test"""
 
+from argparse import Namespace
+
 from select_lightning.cli import validate
 
 
-def run(arguments: list[str]) -> None:
-    validate.run(arguments, "test")
+def run(options: Namespace) -> None:
+    validate.run(options)

@@ -1,7 +1,6 @@
 """A checkpoint as the model and the data settings that it was trained with."""
 
-import argparse
-from pathlib import Path
+from argparse import Namespace
 
 from select_lightning.cli.experiment import Experiment
 from select_lightning.cli.stored import portable
@@ -13,16 +12,12 @@ from select_lightning.training import checkpoints
 _SHAPING_KEYS = ("data.dataset", "model.backbone")
 
 
-def checkpoint_parser(command: str, description: str) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(f"select-lightning {command}", description=description, allow_abbrev=False)
-    parser.add_argument("--ckpt_path", type=Path, required=True, metavar="FILE", help="a run's checkpoints/last.ckpt")
-    return parser
-
-
-def open_trained(command: str, path: Path, overrides: list[str]) -> Experiment:
-    checkpoint = checkpoints.read(path := path.expanduser())
+def open_trained(options: Namespace) -> Experiment:
+    checkpoint = checkpoints.read(path := options.ckpt_path)
     config = stored_config(checkpoint, path)
-    experiment = Experiment(command, overrides, {section: portable(config[section]) for section in ("data", "model")})
+    experiment = Experiment(
+        options.command, options.settings, {section: portable(config[section]) for section in ("data", "model")}
+    )
     used, saved = dict(flattened(experiment.resolved_config())), dict(flattened(config))
     for key in _SHAPING_KEYS:
         if "." in str(saved[key]) and used[key] != saved[key]:

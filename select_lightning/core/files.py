@@ -20,6 +20,9 @@ def replacing(path: Path, shared: bool = False) -> Iterator[BinaryIO]:
             stream.flush()
             os.fsync(stream.fileno())
         partial.replace(path)
+    except OSError as error:
+        error.filename = error.filename or str(path)  # a full disk names no file by itself
+        raise
     finally:
         partial.unlink(missing_ok=True)
 

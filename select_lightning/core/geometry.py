@@ -20,12 +20,18 @@ from select_lightning.core import keys
 GROUND_COLUMN = 2.0
 
 
-def cell_of(xyz: Float[Tensor, "points 3"], edge: float, flat: bool = False) -> Int[Tensor, " points"]:
-    """Each point's cell of one scan, numbered from 0. `flat` makes the cells columns."""
-    cells = (xyz.double() / edge).floor().long()
-    if flat:
-        cells[:, 2] = 0
-    numbers: Tensor = keys.pack(cells, [len(cells)]).unique(return_inverse=True)[1]
+def cell_keys(xyz: Float[Tensor, "points axes"], edge: float) -> Int[Tensor, " points"]:
+    """A number for each cell of one scan, in x, y, z order. Each axis takes only the room that it needs."""
+    key = torch.zeros(len(xyz), dtype=torch.long, device=xyz.device)
+    for axis in xyz.T:
+        low, high = (cell := (axis.double() / edge).floor_().long()).aminmax()
+        key = key.mul_(high - low + 1).add_(cell - low)
+    return key
+
+
+def cell_of(xyz: Float[Tensor, "points axes"], edge: float) -> Int[Tensor, " points"]:
+    """Each point's cell, numbered from 0."""
+    numbers: Tensor = cell_keys(xyz, edge).unique(return_inverse=True)[1]
     return numbers
 
 
@@ -38,7 +44,7 @@ def mean_by(values: Float[Tensor, "rows channels"], group: Int[Tensor, " rows"],
 
 def height_above_ground(xyz: Float[Tensor, "points 3"], column: float = GROUND_COLUMN) -> Float[Tensor, " points"]:
     """The ground is the lowest point of each column."""
-    z, own = xyz[:, 2], cell_of(xyz, column, flat=True)
+    z, own = xyz[:, 2], cell_of(xyz[:, :2], column)
     return z - torch.empty_like(z).scatter_reduce_(0, own, z, "amin", include_self=False)[own]
 
 

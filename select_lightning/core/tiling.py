@@ -10,12 +10,14 @@ from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
 from select_lightning.core.errors import InputError
+from select_lightning.core.geometry import cell_keys
 from select_lightning.core.keys import MAX_CELLS_ACROSS
+from select_lightning.core.limits import MAX_METRES_ACROSS
 from select_lightning.core.scan import Scan
 from select_lightning.core.tile import MARGIN_CELLS, Point, Tile
 
-MAX_METRES_ACROSS = 100_000
-"""Beyond this, float32 coordinates would be off by centimetres."""
+_WIDEST_TILE = MAX_CELLS_ACROSS // 2
+"""In cells. It leaves room in the keys for any augmentation."""
 
 
 def extent(xyz: Float[Tensor, "points 3"]) -> Float[Tensor, " 3"]:
@@ -24,12 +26,8 @@ def extent(xyz: Float[Tensor, "points 3"]) -> Float[Tensor, " 3"]:
 
 
 def first_in_cell(xyz: Float[Tensor, "points 3"], edge: float) -> Bool[Tensor, " points"]:
-    key = np.zeros(len(xyz), np.int64)
-    for axis in xyz.numpy().T:
-        cell = np.floor(axis.astype(float) / edge).astype(np.int64)
-        key = key * (np.ptp(cell) + 1) + (cell - cell.min())
     first = torch.zeros(len(xyz), dtype=torch.bool)
-    first[np.unique(key, return_index=True)[1]] = True
+    first[np.unique(cell_keys(xyz, edge).numpy(), return_index=True)[1]] = True
     return first
 
 
@@ -41,7 +39,7 @@ def cut(scan: Scan, grid: float, max_sites: int, anchor: Callable[[Tensor], Poin
             f"Scan {scan.id} is {across:.6g} m across, over the limit of {MAX_METRES_ACROSS:,} m. "
             "Remove its stray points, and check that its coordinates are in metres."
         )
-    if len(scan.xyz) <= max_sites and across <= grid * MAX_CELLS_ACROSS:
+    if len(scan.xyz) <= max_sites and across <= grid * _WIDEST_TILE:
         return [(Tile(scan.id), None)]
     counted = first_in_cell(scan.xyz, grid)
 
@@ -49,7 +47,7 @@ def cut(scan: Scan, grid: float, max_sites: int, anchor: Callable[[Tensor], Poin
         xyz = scan.xyz[rows]
         sites = xyz[tile.holds(xyz) & counted[rows]]
         shares = math.ceil(len(sites) / max_sites)
-        if (sides := extent(xyz)).norm() > grid * MAX_CELLS_ACROSS:
+        if (sides := extent(xyz)).norm() > grid * _WIDEST_TILE:
             along = xyz[:, axis := int(sides.argmax())]
             at = (along.min() + along.max()) / 2
         elif shares > 1:

@@ -10,13 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from select_lightning.core.errors import require
+from select_lightning.core.limits import MAX_CLASSES
 from select_lightning.core.words import spoken
 from select_lightning.datasets.class_map import MAX_ID, ClassMap
 from select_lightning.datasets.dataset import REST, Dataset, Reader
 from select_lightning.datasets.folder_reader import FolderReader
 from select_lightning.formats.cloud import RGB, XYZ, Cloud, plain, spelling_of
 
-MAX_CLASSES = 1000
 _RESERVED = ("", "ignore", "round", "epoch", "voxels", "points", "total_points", "miou")
 _KEY = "data.dataset"
 

@@ -13,7 +13,7 @@ from torch import Tensor
 from select_lightning.core.errors import InputError, require
 from select_lightning.core.scan import sequence_of
 from select_lightning.datasets.dataset import Dataset, Reader, missing_root
-from select_lightning.datasets.poses import from_rows, read_poses
+from select_lightning.datasets.poses import from_rows, read_poses, rigid
 from select_lightning.datasets.sweeps import SweepReader
 from select_lightning.formats.cloud import XYZ
 
@@ -133,10 +133,10 @@ def _calibration(path: Path) -> NDArray[np.float64]:
     lines = path.read_text(errors="replace").splitlines() if path.is_file() else []
     try:
         values = next(line.partition(":")[2].split() for line in lines if line.startswith("Tr:"))
-        to_camera: NDArray[np.float64] = from_rows(np.array([values], float))[0]
+        to_camera: NDArray[np.float64] = rigid(from_rows(np.array([values], float)))[0]
     except (StopIteration, ValueError):
         raise InputError(
-            f"{path} has no 'Tr:' line of 12 numbers, which poses need. "
+            f"{path} has no 'Tr:' line with a rigid motion, which poses need. "
             "Unpack KITTI's odometry calibration archive last."
         ) from None
     return to_camera

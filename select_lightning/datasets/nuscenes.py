@@ -18,13 +18,14 @@ from select_lightning.formats.arrays import NUSCENES_COLUMNS
 
 TRAINVAL, MINI, TEST = "v1.0-trainval", "v1.0-mini", "v1.0-test"
 # The download does not say which scenes validate; the devkit does. A version's other scenes train.
-_VALIDATION = {
+_VALIDATION_NUMBERS = {
     MINI: numbers_in("103 916"),
     TRAINVAL: numbers_in(
         "3 12-18 35-36 38-39 92-110 221 268-278 329-332 344-346 519-524 552-565 625-627 629-630 632-638 770-771 775 "
         "777-778 780-784 794-800 802 904-917 919-931 962-963 966-969 971-972 1059-1073"
     ),
 }
+_VALIDATION = {version: {f"scene-{number:04d}" for number in own} for version, own in _VALIDATION_NUMBERS.items()}
 _LIDARSEG_LAST = "Unpack the nuScenes-lidarseg archive over the other files, last."
 
 
@@ -149,12 +150,13 @@ class NuScenesReader(SweepReader):
             raise InputError(f"{table} is missing. {_LIDARSEG_LAST}")
         if not all("index" in row for row in read_table(categories)):
             raise InputError(f"{categories} has no 'index' field, so it is not lidarseg's. {_LIDARSEG_LAST}")
-        return {row["sample_data_token"]: row["filename"] for row in read_table(table)}
+        rows = read_table(table, lambda row: row["sample_data_token"] and row["filename"])
+        return {row["sample_data_token"]: row["filename"] for row in rows}
 
 
 def _split(version: str, frame: KeyFrame) -> str:
     """The devkit's name for the split that a frame is in."""
     if version == TEST:
         return "test"
-    side = "val" if int(frame.scene.removeprefix("scene-")) in _VALIDATION[version] else "train"
+    side = "val" if frame.scene in _VALIDATION[version] else "train"
     return f"mini_{side}" if version == MINI else side

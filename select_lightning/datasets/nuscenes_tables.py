@@ -68,7 +68,7 @@ def _join(tables: Path) -> cache.Arrays:
         sensor = poses([sensors[row["calibrated_sensor_token"]] for row in sweeps])
     except InputError:
         raise
-    except (KeyError, ValueError) as error:
+    except (KeyError, ValueError, TypeError) as error:
         raise InputError(f"The tables in {tables} do not fit together ({error}). Unpack them again.") from None
-    texts = {name: np.array([row[name] for row in sweeps]) for name in ("scene", "token", "filename")}
+    texts = {name: np.array([row[name] for row in sweeps], str) for name in ("scene", "token", "filename")}
     return {**texts, "pose": ego @ sensor}

@@ -21,6 +21,13 @@ def from_quaternions(translations: ArrayLike, xyzw: ArrayLike) -> NDArray[np.flo
     return from_rows(np.dstack([turns, translations]).reshape(-1, 12))
 
 
+def rigid(poses: NDArray[np.float64]) -> NDArray[np.float64]:
+    turns = poses[:, :3, :3]
+    if not (np.isfinite(poses).all() and np.allclose(turns @ turns.mT, np.eye(3), atol=0.02)):
+        raise ValueError("not a rigid motion")
+    return poses
+
+
 def read_poses(path: Path) -> NDArray[np.float64]:
     """A line for each frame: a matrix of 12 or 16 numbers, or TUM's time, x, y, z, qx, qy, qz, qw."""
     if not path.is_file():
@@ -28,11 +35,9 @@ def read_poses(path: Path) -> NDArray[np.float64]:
     try:
         rows = path.read_text(encoding="utf-8-sig").translate(str.maketrans(",;", "  ")).splitlines()
         values = np.array([row.split() for row in rows if row.strip() and row.lstrip()[0] != "#"], float)
-        if values.ndim == 2 and values.shape[1] in (8, 12, 16) and np.isfinite(values).all():
+        if values.ndim == 2 and values.shape[1] in (8, 12, 16):
             poses = from_quaternions(values[:, 1:4], values[:, 4:]) if values.shape[1] == 8 else from_rows(values)
-            turns = poses[:, :3, :3]
-            if np.allclose(turns @ turns.mT, np.eye(3), atol=0.02):
-                return poses
+            return rigid(poses)
     except ValueError:
         pass
     raise InputError(

@@ -10,6 +10,7 @@ from jaxtyping import Int
 from torch import Tensor
 
 from select_lightning.core.errors import InputError
+from select_lightning.core.limits import require_few_enough
 from select_lightning.core.scan import Scan
 from select_lightning.datasets.class_map import MAX_ID
 from select_lightning.datasets.dataset import Dataset, Reader, size_of
@@ -68,4 +69,5 @@ class SweepReader(Reader):
                 f"{path} is truncated or is not a {self.name} scan: it has {size:,} bytes, and each point takes "
                 f"{point_bytes} ({', '.join(self.columns)} as float32). Download it again, or remove it."
             )
+        require_few_enough(size // point_bytes, path)
         return size // point_bytes

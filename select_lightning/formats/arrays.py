@@ -1,11 +1,13 @@
 """Bare arrays: float32 records without a header, and NumPy files."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from select_lightning.core.errors import InputError
+from select_lightning.core.limits import require_few_enough
 from select_lightning.formats.cloud import NAME_THE_COLUMNS, XYZ, Cloud
 
 NUSCENES_COLUMNS = (*XYZ, "intensity", "ring")
@@ -20,11 +22,14 @@ def read_bin(path: Path, names: Sequence[str] | None = None) -> Cloud:
             f"{path} is truncated, or does not have {width} float32 values a point: it has {size:,} bytes. "
             f"Restore it. Or: {NAME_THE_COLUMNS}"
         )
+    require_few_enough(size // (4 * width), path)
     return Cloud.unnamed(path, list(np.fromfile(path, "<f4").reshape(-1, width).T), names)
 
 
 def read_npy(path: Path, names: Sequence[str] | None = None) -> Cloud:
-    array = np.load(path)
+    mapped = np.load(path, mmap_mode="r")
+    require_few_enough(math.prod(mapped.shape if mapped.dtype.names else mapped.shape[:-1]), path)
+    array = np.array(mapped)
     if array.dtype.names:
         return Cloud.of_records(path, array.ravel())
     if array.ndim not in (2, 3) or array.dtype.kind not in "iuf":

@@ -6,20 +6,35 @@ from pathlib import Path
 import laspy
 import numpy as np
 
+from select_lightning.core.limits import require_few_enough
 from select_lightning.formats.cloud import RGB, XYZ, Cloud
 
 SUFFIXES = (".las", ".laz")
 _FINEST_SCALE = 1e-6
+_COUNT, _EXTENDED_COUNT, _RECORD_HEADER = 100, 243, 54
+"""Where the header counts its two kinds of record, and the least that one takes, in bytes."""
 
 
 def read_las(path: Path) -> Cloud:
+    _require_room_for_records(path)
     with laspy.open(path) as reader:
-        promised, data = reader.header.point_count, reader.read()
+        require_few_enough(promised := reader.header.point_count, path)
+        data = reader.read()
     if len(data.points) != promised:
         raise ValueError(f"its header promises {promised:,} points, and it holds {len(data.points):,}")
     # X, Y and Z are the stored integers, and x, y and z the coordinates.
     names = [*XYZ, *(name for name in data.point_format.dimension_names if name not in ("X", "Y", "Z"))]
     return Cloud.named(path, ((name, values) for name in names if (values := np.array(data[name])).ndim == 1))
+
+
+def _require_room_for_records(path: Path) -> None:
+    """laspy would go on reading as many empty records as a damaged header counts: billions."""
+    with path.open("rb") as stream:
+        header = stream.read(_EXTENDED_COUNT + 4)
+    is_extended = header[24:26] >= bytes([1, 4])
+    counts = [int.from_bytes(header[at : at + 4], "little") for at in (_COUNT, _EXTENDED_COUNT)[: 1 + is_extended]]
+    if sum(counts) * _RECORD_HEADER > path.stat().st_size:
+        raise ValueError("its header counts more records than it has room for")
 
 
 def as_las(cloud: Cloud) -> laspy.LasData:

@@ -5,9 +5,10 @@ from pathlib import Path
 import numpy as np
 from pypcd4.pypcd4 import Encoding, MetaData, PointCloud
 
+from select_lightning.core.limits import require_few_enough
 from select_lightning.formats.cloud import RGB, Cloud
 
-_HEADER_LINES = 100
+_HEADER_LINES, _MAX_FIELDS = 100, 10_000
 
 
 def read_pcd(path: Path) -> Cloud:
@@ -16,6 +17,9 @@ def read_pcd(path: Path) -> Cloud:
         while len(lines) < _HEADER_LINES and not "".join(lines[-1:]).startswith("DATA"):
             lines.append(stream.readline(1 << 16).decode().strip())
         header = MetaData.parse_header(lines)
+        require_few_enough(header.points, path)
+        if sum(header.count) > _MAX_FIELDS:
+            raise ValueError(f"it has over {_MAX_FIELDS:,} values a point")
         if header.data is Encoding.ASCII:  # pypcd4 takes only single spaces, and other writers end rows with one
             records = np.loadtxt(stream, header.build_dtype(), ndmin=1) if header.points else np.empty(0)
         else:

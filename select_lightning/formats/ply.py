@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from plyfile import PlyData, PlyElement, PlyElementParseError
 
+from select_lightning.core.limits import require_few_enough
 from select_lightning.formats.cloud import Cloud
 
 
@@ -17,6 +18,7 @@ def read_ply(path: Path) -> Cloud:
         data = PlyData.read(path, known_list_len={"face": {"vertex_indices": 3}})
     except PlyElementParseError:
         data = PlyData.read(path)
+    require_few_enough(data["vertex"].count, path)
     return Cloud.of_records(path, np.array(data["vertex"].data))
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from select_lightning.core.errors import InputError
+from select_lightning.core.limits import require_few_enough
 from select_lightning.core.parallel import in_batches
 from select_lightning.formats.cloud import NAME_THE_COLUMNS, XYZ, Cloud, is_number, plain, spelling_of
 
@@ -40,8 +41,10 @@ def parse_text(stream: Iterable[str], path: Path, names: Sequence[str] | None) -
     layout = _layout(head, path, names)
     rows = (row for row in chain(head[layout.start :], lines) if not row[1].startswith(("# ", "// ")))
     width = len(_cells(head[layout.start][1], layout.delimiter))
-    chunks, numbers = [], []
+    chunks: list[list[NDArray[Any]]] = []
+    numbers = []
     for chunk in in_batches(rows, _CHUNK_LINES):
+        require_few_enough(len(chunks) * _CHUNK_LINES + len(chunk), path)
         chunks.append(_columns(chunk, layout, width, path))
         numbers.append(np.array([number for number, _ in chunk]))
     columns = [_joined(parts) for parts in zip(*chunks, strict=True)]
@@ -75,7 +78,8 @@ def _layout(head: list[tuple[int, str]], path: Path, names: Sequence[str] | None
         if line.startswith(("# ", "// ")) or (not header and len(_cells(line, layout.delimiter)) != width):
             continue
         # Passing over a damaged first row as if it were a title would shift every point's index.
-        if _count_numbers(line, layout.delimiter):
+        is_units = len(_cells(line, layout.delimiter)) >= len(header or ()) and not any(map(str.isdigit, line))
+        if _count_numbers(line, layout.delimiter) or (header and not is_units):
             raise InputError(
                 f"{path}, line {number} is neither column names nor a point: {line.strip()[:60]!r}. Mend it."
             )

@@ -2,9 +2,12 @@
 
 import os
 import secrets
+import sys
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import wraps
 from itertools import islice, product
-from typing import Any, Literal
+from typing import Any, Concatenate, Literal, ParamSpec
 
 import numpy as np
 import wandb
@@ -21,6 +24,7 @@ from select_lightning.runs.settings import flattened
 from select_lightning.runs.tables import rounds_table
 from select_lightning.training.data import data_of
 
+P = ParamSpec("P")
 VIEW_POINTS, VIEW_BOXES = 20_000, 500
 _AXIS_OF = {"step": "steps", "train": "epoch", "val": "epoch", "by_points": "labelled_points", "query": "round"}
 
@@ -54,6 +58,19 @@ class WandbSettings:
         raise InputError("wandb.mode is online, but W&B has no working key. Run `wandb login`, or use offline.")
 
 
+def _never_fatal(hook: Callable[Concatenate["WandbMirror", P], None]) -> Callable[Concatenate["WandbMirror", P], None]:
+    """The run folder is the record, so training goes on without its mirror."""
+
+    @wraps(hook)
+    def guarded(mirror: "WandbMirror", /, *args: P.args, **kwargs: P.kwargs) -> None:
+        try:
+            hook(mirror, *args, **kwargs)
+        except Exception as error:  # its client, its service and the network each fail in their own way
+            mirror.give_up(error)
+
+    return guarded
+
+
 class WandbMirror(Callback):
     """Logs each value in one call with its own x-axis, and never W&B's step, which restarts with an offline resume."""
 
@@ -61,6 +78,7 @@ class WandbMirror(Callback):
         self.settings, self.folder, self.config, self.query = settings, folder, config, query
         self._run: wandb.Run | None = None
 
+    @_never_fatal
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if self.settings.mode == "disabled" or not trainer.is_global_zero:
             return
@@ -69,12 +87,14 @@ class WandbMirror(Callback):
         if trainer.current_epoch == 0:
             self._log_purchase(trainer)
 
+    @_never_fatal
     def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, outputs: Any, *args: Any) -> None:
         interval = self.config["trainer"]["log_every_n_steps"]
         if self._run and interval and trainer.global_step % interval == 0:
             lr = trainer.optimizers[0].param_groups[0]["lr"]
             self._log({"steps": trainer.global_step, "step/loss": float(outputs["loss"]), "step/lr": lr})
 
+    @_never_fatal
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if not self._run:
             return
@@ -88,9 +108,14 @@ class WandbMirror(Callback):
         elif trainer.current_epoch + 1 == trainer.max_epochs or trainer.global_step == trainer.max_steps:
             self._log_outcome(trainer, history[-1])
 
+    @_never_fatal
     def finish(self, failed: bool) -> None:
         if self._run:
             self._run.finish(exit_code=int(failed))
+
+    def give_up(self, error: Exception) -> None:
+        self._run = None
+        print(f"warning: W&B failed, and this launch goes on without it: {error}", file=sys.stderr)
 
     def _start(self, trainer: Trainer) -> None:
         if not self.folder.wandb_id.exists():
@@ -99,23 +124,20 @@ class WandbMirror(Callback):
         strategy, backbone = type(self.query.strategy).__name__, type(module_of(trainer).backbone).__name__
         if settings.mode != "online":  # even offline, W&B's service would send telemetry
             os.environ["WANDB_ERROR_REPORTING"] = "false"
-        try:
-            self._run = wandb.init(
-                id=self.folder.wandb_id.read_text().strip(),
-                resume="allow" if settings.mode == "online" else None,
-                mode=settings.mode,
-                dir=self.folder.path,
-                project=settings.project,
-                entity=settings.entity,
-                group=settings.group or strategy,
-                name=settings.name or f"{strategy}-{backbone}-seed{data.seed}",
-                job_type=settings.job_type or strategy,
-                tags=["simulated"] if data.reader.simulated else [],
-                config=dict(flattened(self.config)),
-                settings=wandb.Settings(silent=settings.mode != "online", console="off"),
-            )
-        except wandb.Error as error:
-            raise InputError(f"W&B did not start: {error} Check the wandb settings, then resume.") from None
+        self._run = wandb.init(
+            id=self.folder.wandb_id.read_text().strip(),
+            resume="allow" if settings.mode == "online" else None,
+            mode=settings.mode,
+            dir=self.folder.path,
+            project=settings.project,
+            entity=settings.entity,
+            group=settings.group or strategy,
+            name=settings.name or f"{strategy}-{backbone}-seed{data.seed}",
+            job_type=settings.job_type or strategy,
+            tags=["simulated"] if data.reader.simulated else [],
+            config=dict(flattened(self.config)),
+            settings=wandb.Settings(silent=settings.mode != "online", console="off"),
+        )
         for section, axis in _AXIS_OF.items():
             self._run.define_metric(axis)
             self._run.define_metric(f"{section}/*", step_metric=axis)

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from lightning.pytorch.plugins import TorchCheckpointIO
 
-from select_lightning.core.errors import InputError, require
+from select_lightning.core.errors import InputError
 from select_lightning.core.files import replacing
 
 FORMAT_VERSION = 2
@@ -16,11 +16,6 @@ SECTION = "select_lightning"
 
 def stamp(checkpoint: dict[str, Any], devices: int, inputs: dict[str, float]) -> None:
     checkpoint.setdefault(SECTION, {}).update(format_version=FORMAT_VERSION, devices=devices, inputs=inputs)
-
-
-def require_same_devices(checkpoint: dict[str, Any], devices: int) -> None:
-    saved = checkpoint[SECTION]["devices"]
-    require(devices == saved, "trainer.devices", devices, f"{saved} in all to resume: the schedule counts steps")
 
 
 def upgrade(checkpoint: object, name: str) -> None:
@@ -51,7 +46,10 @@ def read(path: Path) -> dict[str, Any]:
             checkpoint: dict[str, Any] = torch.load(stream, map_location="cpu", weights_only=True)
         except Exception:  # damage surfaces as almost any error, depending on the byte that it hit
             raise damaged from None
-    upgrade(checkpoint, f"Checkpoint {path}")
+    try:
+        upgrade(checkpoint, f"Checkpoint {path}")
+    except (KeyError, TypeError, AttributeError):
+        raise damaged from None
     return checkpoint
 
 
@@ -60,7 +58,10 @@ class AtomicCheckpointIO(TorchCheckpointIO):
 
     def save_checkpoint(self, checkpoint: dict[str, Any], path: str | Path, storage_options: Any = None) -> None:
         with replacing(Path(path)) as stream:
-            torch.save(checkpoint, stream)
+            try:
+                torch.save(checkpoint, stream)
+            except RuntimeError as error:  # after a failed write, torch fails again as it closes the archive
+                raise error.__context__ or error from None
 
     def load_checkpoint(self, path: str | Path, map_location: Any = None, weights_only: Any = None) -> dict[str, Any]:
         return read(Path(path))

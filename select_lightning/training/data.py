@@ -13,6 +13,7 @@ from lightning.pytorch import LightningDataModule
 from select_lightning.core.clusters import MAX_CLUSTERS
 from select_lightning.core.errors import InputError, require
 from select_lightning.core.keys import MAX_SCANS_PER_BATCH
+from select_lightning.core.limits import MAX_SCANS
 from select_lightning.core.parallel import in_batches
 from select_lightning.core.progress import Progress, silent
 from select_lightning.core.scan import IGNORE, Batch
@@ -225,6 +226,12 @@ class ActiveDataModule(LightningDataModule):
             return survey.source.batch(survey.tiles([scan])[:1])
         return self._with_bought_labels(self.surveys["training"].source.batch(self.feed.tiles_of(scan)[:1]))
 
+    def share_surveys(self) -> None:
+        """The first rank has read the files, and tells the others what it found."""
+        found = None if self.ranks.own else {split: survey.complete() for split, survey in self.surveys.items()}
+        for split, facts in (self.ranks.gather(found)[0] or {}).items():
+            self.surveys[split].facts = facts
+
     def state_dict(self) -> dict[str, Any]:
         if "training" not in self.surveys:
             return {}
@@ -239,7 +246,7 @@ class ActiveDataModule(LightningDataModule):
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         if "training" not in self.surveys or (self.trainer and self.trainer.state.fn != "fit"):
             return  # a model may be validated on any scans
-        before = state_dict["surveys"]
+        before = {} if self.ranks.own else state_dict["surveys"]  # the first rank reads the files for all
         if found := [text for split, state in before.items() for text in self.surveys[split].differences(state)]:
             raise InputError(
                 f"The data in {self.root} differ from the checkpoint's: {'; '.join(found)}. "
@@ -254,7 +261,9 @@ class ActiveDataModule(LightningDataModule):
         return self.trainer.current_epoch if self.trainer else 0
 
     def _scans_of(self, split: str) -> list[str]:
-        return self.reader.index(getattr(self, _KEY_OF_SPLIT[split]), f"data.{_KEY_OF_SPLIT[split]}")
+        scans = self.reader.index(getattr(self, _KEY_OF_SPLIT[split]), key := f"data.{_KEY_OF_SPLIT[split]}")
+        require(len(scans) <= MAX_SCANS, f"The number of scans in {key}", len(scans), f"at most {MAX_SCANS:,}")
+        return scans
 
     def _apart_from_validation(self, scans: list[str]) -> list[str]:
         place = self.reader.place

@@ -26,7 +26,7 @@ from select_lightning.training import checkpoints, staging
 from select_lightning.training.data import ActiveDataModule, data_of
 from select_lightning.training.generator import FeatureGenerator
 from select_lightning.training.losses import ClassWeights, class_weights, segmentation_loss
-from select_lightning.training.optimiser import optimiser_for
+from select_lightning.training.optimiser import carry_over, optimiser_for
 from select_lightning.training.scores import Scores
 from select_lightning.training.teacher import Teacher, teacher_loss
 from select_lightning.training.warm_start import warm_start
@@ -112,6 +112,7 @@ class SegmentationModule(LightningModule):
         """Those whose classifier came from `weights_from`, once that is loaded."""
         self._epoch_losses: list[Tensor] = []
         self._class_counts = torch.zeros(len(classes), dtype=torch.long)
+        self._devices_before: int | None = None
         self._engines: dict[str, Engine] = {}
 
     @property
@@ -180,6 +181,8 @@ class SegmentationModule(LightningModule):
         self._engines.clear()  # CUDA graphs hold memory, and cannot be copied or pickled
 
     def on_train_start(self) -> None:
+        if self.trainer.ckpt_path and self._devices_before != self.trainer.world_size:
+            carry_over(self.hparams, self.trainer, data_of(self.trainer).batch_size)
         if self.trainer.world_size > 1:  # Lightning's handler starts a collective that the other ranks may never join
             signal.signal(signal.SIGTERM, lambda number, frame: os._exit(128 + number))
 
@@ -289,8 +292,7 @@ class SegmentationModule(LightningModule):
         checkpoints.upgrade(checkpoint, "The checkpoint")
         saved = list(checkpoint["hyper_parameters"]["classes"])
         require(self.classes == saved, "The list of classes", self.classes, f"the checkpoint's: {saved}")
-        if self._trainer and self.trainer.state.fn == "fit":
-            checkpoints.require_same_devices(checkpoint, self.trainer.world_size)
+        self._devices_before = checkpoint[checkpoints.SECTION]["devices"]
 
     def _inputs_as_seen(self, data: ActiveDataModule) -> dict[str, float]:
         """What the network gets for a metre, and for an attribute's full value."""

@@ -21,8 +21,7 @@ def lr_factor(step: int, warmup_steps: int, all_steps: float) -> float:
 def optimiser_for(
     weights: Iterable[torch.nn.Parameter], settings: Mapping[str, Any], trainer: Trainer, batch_size: int
 ) -> OptimizerLRSchedulerConfig:
-    scans_per_step = batch_size * trainer.accumulate_grad_batches * trainer.world_size
-    lr, decay = settings["lr"] * (scans_per_step if settings["lr_per_sample"] else 1), settings["weight_decay"]
+    lr, decay = _peak_lr(settings, trainer, batch_size), settings["weight_decay"]
     optimizer: torch.optim.Optimizer
     if settings["optimizer"] == "adamw":
         optimizer = torch.optim.AdamW(weights, lr, (settings["momentum"], 0.999), weight_decay=decay, foreach=True)
@@ -34,8 +33,26 @@ def optimiser_for(
             return (1 + math.cos(math.pi * step / half_period)) / 2
         if step == 0:  # asked for before the Trainer has counted its batches
             return LR_FLOOR
-        epoch = math.ceil(trainer.num_training_batches / trainer.accumulate_grad_batches)
-        return lr_factor(step, epoch, trainer.estimated_stepping_batches)
+        return lr_factor(step, _steps_per_epoch(trainer), trainer.estimated_stepping_batches)
 
     schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, factor)
     return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
+
+
+def carry_over(settings: Mapping[str, Any], trainer: Trainer, batch_size: int) -> None:
+    """On another number of devices an epoch has another number of steps. The schedule goes on from the same epoch."""
+    schedule = trainer.lr_scheduler_configs[0].scheduler
+    assert isinstance(schedule, torch.optim.lr_scheduler.LambdaLR)
+    if trainer.max_steps == -1 and not settings["cosine_steps"]:
+        schedule.last_epoch = trainer.current_epoch * _steps_per_epoch(trainer)
+    schedule.base_lrs = [peak := _peak_lr(settings, trainer, batch_size)]
+    schedule.optimizer.param_groups[0]["lr"] = peak * schedule.lr_lambdas[0](schedule.last_epoch)
+
+
+def _peak_lr(settings: Mapping[str, Any], trainer: Trainer, batch_size: int) -> float:
+    scans_per_step = batch_size * trainer.accumulate_grad_batches * trainer.world_size
+    return float(settings["lr"] * (scans_per_step if settings["lr_per_sample"] else 1))
+
+
+def _steps_per_epoch(trainer: Trainer) -> int:
+    return math.ceil(trainer.num_training_batches / trainer.accumulate_grad_batches)
