@@ -154,7 +154,17 @@ def test_packed_colour_in_a_pcd_whose_rows_end_in_a_space(tmp_path, kind, value)
 
 
 def test_clouds_are_found_in_natural_order_past_a_loop_of_links(tmp_path):
-    for name in ("10.pcd", "2.PCD", "README.txt", "poses.txt", ".2.pcd", "notes.docx", "labels/2.txt", "b/1.las"):
+    for name in (
+        "10.pcd",
+        "2.PCD",
+        "README.txt",
+        "poses.txt",
+        ".2.pcd",
+        "notes.docx",
+        "labels/2.txt",
+        "run/rounds.csv",
+        "b/1.las",
+    ):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).touch()
     (tmp_path / "b" / "up").symlink_to(tmp_path)

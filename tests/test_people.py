@@ -124,6 +124,7 @@ def test_partial_deliveries_repeats_corrections_and_a_new_run(unlabelled, run, t
         ({"round": "1"}, "says round 1"),
         ({"point": "999999"}, "never asked for point 999999"),
         ({"point": "1.200"}, "point is '1.200'"),
+        ({"point": "1.2E+03"}, "point is '1.2E+03'"),
         ({"scan": "03/000000"}, "'03/000000'"),
         (None, "a second, different class"),
     ],

@@ -16,7 +16,7 @@ from select_lightning.active.pool import TrainingPool
 from select_lightning.active.purchase import choose, prepare_training
 from select_lightning.active.round import Round, count_mixed
 from select_lightning.answers.store import AnswerStore
-from select_lightning.core.errors import InputError, require
+from select_lightning.core.errors import InputError, require, require_between
 from select_lightning.core.progress import Progress, silent
 from select_lightning.core.run_files import RunFiles
 from select_lightning.labels import GroundTruthOracle
@@ -64,36 +64,32 @@ class ActiveQueryCallback(Callback):
             answers_from: Another run's folder. All of its labels become round 0.
         """
         require(0 < voxel_size <= 100, "query.voxel_size", voxel_size, "above 0 and at most 100 metres")
-        require(per_scan is None or per_scan >= 1, "query.per_scan", per_scan, "at least 1, or null")
         require(share is None or 0 < share <= 1, "query.share", share, "above 0 and at most 1, or null")
-        require(every_n_epochs >= 1, "query.every_n_epochs", every_n_epochs, "at least 1")
-        require(rounds >= 0, "query.rounds", rounds, "0 or more")
-        require(oracle in ("ground_truth", "human"), "query.oracle", oracle, "ground_truth or human")
-        require(max_scans is None or max_scans >= 1, "query.max_scans", max_scans, "at least 1, or null")
-        self.strategy, self.first_round = (
-            strategy or Select(),
-            Replay(answers_from) if answers_from else first_round or Random(),
-        )
+        for name, value in {"per_scan": per_scan, "every_n_epochs": every_n_epochs, "max_scans": max_scans}.items():
+            require_between(f"query.{name}", value, 1)
+        require_between("query.rounds", rounds, 0)
+        self.strategy = strategy or Select()
+        self.first_round = Replay(answers_from) if answers_from else first_round or Random()
         self.is_full, self.is_replay = isinstance(self.strategy, Full), isinstance(self.strategy, Replay)
-        if self.is_full or self.is_replay:
+        oracles = ["ground_truth"] if self.is_full else ["ground_truth", "human"]
+        require(oracle in oracles, "query.oracle", oracle, " or ".join(oracles))
+        if self.is_full or self.is_replay:  # they buy nothing
             self.first_round, per_scan, budget, round_budget, share = self.strategy, 1, None, None, None
-            rounds *= self.is_replay
-        require(
-            self.is_full or not isinstance(self.first_round, Full), "query.first_round", "Full", "a strategy that picks"
-        )
+            rounds = 0 if self.is_full else rounds
+        else:
+            require(not isinstance(self.first_round, Full), "query.first_round", "Full", "a strategy that picks")
         if per_scan is None:
             require(share is not None, "query.per_scan", None, "a number, unless query.share says what a round buys")
             for own in (self.strategy, self.first_round):
                 require(isinstance(own, Scorer | Replay), "query.per_scan", None, f"a number for {type(own).__name__}")
-        self.voxel_size, self.per_scan, self.share = voxel_size, per_scan, share
-        require(oracle == "ground_truth" or not self.is_full, "query.oracle", oracle, "ground_truth for Full")
-        self.asks_people, self.max_scans = oracle == "human", max_scans
+        self.voxel_size, self.edge = voxel_size, voxel_size if unit == "voxel" else None
+        self.per_scan, self.share, self.max_scans = per_scan, share, max_scans
+        self.asks_people = oracle == "human"
         self.run_dir: Path | None = None
         """Where the answers of people are kept; the Trainer's `default_root_dir` if unset."""
         self.waiting = False
         """For people to answer the last round."""
         self._finished = False
-        self.edge = voxel_size if unit == "voxel" else None
         self.every_n_epochs, self.rounds = every_n_epochs, rounds
         self.budget = Budget(budget, round_budget, budget_includes_first_round)
         self.history: list[Round] = []
@@ -116,13 +112,8 @@ class ActiveQueryCallback(Callback):
     def require_needs(self, trainer: Trainer, module: SegmentationModule, data: ActiveDataModule) -> None:
         self.tell_survey(data)
         if self.asks_people:
-            for key in ("min_epochs", "min_steps"):
-                require(
-                    not getattr(trainer, key),
-                    f"trainer.{key}",
-                    getattr(trainer, key),
-                    "unset, or the run could not stop for people",
-                )
+            for key, least in {"min_epochs": trainer.min_epochs, "min_steps": trainer.min_steps}.items():
+                require(not least, f"trainer.{key}", least, "unset, or the run could not stop for people")
             self.run_dir = self.run_dir or Path(trainer.default_root_dir)
         elif not data.surveys["training"].facts:
             data.require_truth("training", "set query.oracle to human.")
@@ -173,8 +164,7 @@ class ActiveQueryCallback(Callback):
                 self.first_round.load(data.train_scans, data.classes, queries=None)
             self._buy(module, data, self.first_round, self.allowance(data, None), epochs_done=0)
             require(self.history[0].points > 0, "The number of points in round 0", 0, "above 0. Raise query.budget")
-        for survey in data.surveys.values():
-            survey.complete()
+        data.complete_surveys()
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         # A checkpoint that was saved between an epoch and its query still owes that query.
@@ -242,8 +232,7 @@ class ActiveQueryCallback(Callback):
             sizes = torch.tensor([len(pick.points) for pick in picks], dtype=torch.long)
             self.history.append(entry := Round(number, epochs_done, len(picks), int(sizes.sum()), 0, 0))
             if self.asks_people:
-                for survey in data.surveys.values():  # nobody should label for a run that cannot go on
-                    survey.complete()
+                data.complete_surveys()  # nobody should label for a run that cannot go on
                 self._people(data).ask(number, picks, predictor if number else None)
                 self.waiting = not self._people(data).collect(self.history, alone=not number)
             else:

@@ -41,7 +41,7 @@ def run(options: Namespace) -> None:
             "The scans are sound. They have no labels, so fit needs query.oracle human, or data.dataset.label_field."
         )
         return
-    data.require_truth("validation", "Set that split to [].")
+    data.require_truth("validation", "set that split to [].")
     query.require_needs(trainer, model, data)
     model.initialise(data)
     terminal.say("No problem found.")

@@ -111,15 +111,13 @@ class Experiment(LightningCLI):
             settings["precision"] = "bf16-mixed" if has_bfloat16 and self.model.engine != "torchsparse" else "16-mixed"
         if not self.datamodule.val_split:
             settings["limit_val_batches"] = 0
-        # Lightning's requeueing would save in the middle of an epoch, and then resume from that file unasked.
-        cluster = (
-            [SLURMEnvironment(auto_requeue=False)]
-            if SLURMEnvironment.detect() and not TorchElasticEnvironment.detect()
-            else []
-        )
+        plugins = listed(settings["plugins"])
+        if SLURMEnvironment.detect() and not TorchElasticEnvironment.detect() and not plugins:
+            # Its requeueing would save in the middle of an epoch, and then resume from that file unasked.
+            plugins = [SLURMEnvironment(auto_requeue=False)]
         settings |= {
             "callbacks": [*callbacks, *listed(settings["callbacks"])],
-            "plugins": [AtomicCheckpointIO(), *cluster, *listed(settings["plugins"])],
+            "plugins": [AtomicCheckpointIO(), *plugins],
             "default_root_dir": settings["default_root_dir"] or self.config.run_dir,
             "enable_progress_bar": False,
             "enable_checkpointing": any(isinstance(callback, Checkpoint) for callback in callbacks),
@@ -128,7 +126,7 @@ class Experiment(LightningCLI):
             trainer = Trainer(**settings)
         except (MisconfigurationException, ValueError) as error:
             raise InputError(f"The trainer settings are not usable: {error}") from None
-        if (launched := cluster[0].world_size() if cluster else int(os.environ.get("WORLD_SIZE", 1))) > 1:
+        if (launched := int(os.environ.get("WORLD_SIZE", os.environ.get("SLURM_STEP_NUM_TASKS", 1)))) > 1:
             expected = f"{launched}, the number of processes that were launched"
             require(
                 trainer.world_size == launched, "trainer.devices times trainer.num_nodes", trainer.world_size, expected

@@ -4,6 +4,7 @@ import os
 import re
 from pathlib import Path
 
+from select_lightning.core.run_files import RunFiles
 from select_lightning.core.words import natural
 from select_lightning.formats.reading import SUFFIXES
 
@@ -11,7 +12,7 @@ _SCAN_FOLDERS = (Path("velodyne"), Path("LIDAR_TOP"), Path("samples", "LIDAR_TOP
 """Beside one of these lie labels, tags, voxel grids, radar and unlabelled sweeps."""
 _NOT_SCAN_FOLDERS = ("annotations", "labels", "__macosx")
 _NOT_A_CLOUD = re.compile(
-    r"(calib|poses|times|readme|licen[cs]e|classes|notes|scannetv2).*\.(txt|csv|tsv)"
+    r"(calib|poses|times|readme|licen[cs]e|classes|notes|requests|scannetv2).*\.(txt|csv|tsv)"
     r"|.*_alignmentangle\.txt|scene\d{4}_\d\d\.txt|.*_vh_clean(_2\.labels)?\.ply"
 )
 
@@ -21,7 +22,8 @@ def find_clouds(root: Path) -> list[Path]:
     found, seen = [], set()
     for name, folders, files in os.walk(root, followlinks=True):
         folder = Path(name)
-        if (real := folder.resolve()) in seen:  # a link that leads back up
+        is_run = any(path.name in files for path in (RunFiles(folder).rounds, RunFiles(folder).answers))
+        if (real := folder.resolve()) in seen or is_run:  # seen, through a link that leads back up
             folders.clear()
             continue
         seen.add(real)

@@ -2,6 +2,8 @@
 
 import csv
 import io
+import re
+from decimal import Decimal
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
@@ -44,11 +46,12 @@ def read_table(path: Path, columns: Sequence[str]) -> Iterator[tuple[int, list[s
 
 
 def whole_number(cell: str, column: str, path: Path, line: int) -> int:
-    """Also 12.0, as a column of floats is saved. Not 1.200, which may be 1200."""
-    digits, _, zeros = cell.replace(",", ".").partition(".")
-    if not (digits.isdecimal() and len(digits) < 10 and zeros in ("", "0", "00")):
-        raise InputError(f"{path}, line {line}: {column} is {cell[:40]!r}. Write a whole number without separators.")
-    return int(digits)
+    """Also 12.0 and 1.2E+01, as floats are saved. Not 1.200, which may be 1200, nor 1.2E+03, which may be rounded."""
+    if re.fullmatch(r"\d{1,9}(\.00?)?|\d(\.\d{1,20})?[eE]\+?0?\d", plain := cell.replace(",", ".")):
+        number = Decimal(plain)
+        if number == int(number) and int(number.as_tuple().exponent) <= 0:
+            return int(number)
+    raise InputError(f"{path}, line {line}: {column} is {cell[:40]!r}. Write the whole number, without separators.")
 
 
 def _header(path: Path, lines: list[str], columns: Sequence[str]) -> tuple[int, str, list[str]]:

@@ -11,7 +11,7 @@ import torch
 from lightning.pytorch import LightningDataModule
 
 from select_lightning.core.clusters import MAX_CLUSTERS
-from select_lightning.core.errors import InputError, require
+from select_lightning.core.errors import InputError, require, require_between
 from select_lightning.core.keys import MAX_SCANS_PER_BATCH
 from select_lightning.core.limits import MAX_SCANS
 from select_lightning.core.parallel import in_batches
@@ -28,7 +28,7 @@ from select_lightning.training.augmentation import Augmentation
 from select_lightning.training.feed import Feed
 from select_lightning.training.loader import ScanLoader
 from select_lightning.training.ranks import Ranks
-from select_lightning.training.survey import Survey
+from select_lightning.training.survey import Facts, Survey
 from select_lightning.training.tiles import Tiler, TileSource
 
 SIMULATED_ROOT = Path("data", "simulated")
@@ -75,29 +75,15 @@ class ActiveDataModule(LightningDataModule):
         self.dataset = dataset or SemanticPOSS()
         require(root is not None or isinstance(self.dataset, SemanticPOSS), "data.root", root, "the download's folder")
         require(0 < voxel_size <= 100, "data.voxel_size", voxel_size, "above 0 and at most 100 metres")
-        require(1 <= batch_size <= MAX_SCANS_PER_BATCH, "data.batch_size", batch_size, f"1 to {MAX_SCANS_PER_BATCH}")
-        require(num_workers >= 0, "data.num_workers", num_workers, "0 or more")
+        require_between("data.batch_size", batch_size, 1, MAX_SCANS_PER_BATCH)
+        require_between("data.num_workers", num_workers, 0)
+        require_between("data.tile_sites", tile_sites, 100)
+        require_between("data.subsample", subsample, 0.001, 100)
+        require_between("data.steps_per_epoch", steps_per_epoch, 1, 1_000_000)
+        require_between("data.propagate_over", propagate_over, 1, MAX_CLUSTERS)
         require(train_split is None or len(train_split) > 0, "data.train_split", train_split, "a list of parts")
-        require(tile_sites >= 100, "data.tile_sites", tile_sites, "at least 100")
-        require(
-            subsample is None or 1e-3 <= subsample <= 100, "data.subsample", subsample, "0.001 to 100 metres, or null"
-        )
-        require(
-            steps_per_epoch is None or 1 <= steps_per_epoch <= 10**6,
-            "data.steps_per_epoch",
-            steps_per_epoch,
-            "1 to 1,000,000",
-        )
-        require(
-            1 <= (propagate_over or 1) <= MAX_CLUSTERS, "data.propagate_over", propagate_over, f"1 to {MAX_CLUSTERS:,}"
-        )
-        has_colour = tuple(self.dataset.attributes) == RGB
-        require(
-            has_colour or not augmentation.indoor,
-            "data.augmentation.indoor",
-            True,
-            "false unless the attributes are rgb",
-        )
+        can_distort = tuple(self.dataset.attributes) == RGB or not augmentation.indoor
+        require(can_distort, "data.augmentation.indoor", True, "false unless the attributes are rgb")
         self.steps_per_epoch, self.propagate_over = steps_per_epoch, propagate_over
         self.root = SIMULATED_ROOT if root is None else Path(root).expanduser()
         self.voxel_size, self.batch_size, self.num_workers = voxel_size, batch_size, num_workers
@@ -148,7 +134,7 @@ class ActiveDataModule(LightningDataModule):
         """Find the files that `stage` needs and check their sizes, once. No point is read."""
         for split in self.index(stage):
             if split != "training":
-                self.require_truth(split, "Set that split to [].")
+                self.require_truth(split, "set that split to [].")
 
     def require_truth(self, split: str, other_remedy: str) -> None:
         survey = self.surveys[split]
@@ -226,9 +212,12 @@ class ActiveDataModule(LightningDataModule):
             return survey.source.batch(survey.tiles([scan])[:1])
         return self._with_bought_labels(self.surveys["training"].source.batch(self.feed.tiles_of(scan)[:1]))
 
+    def complete_surveys(self) -> dict[str, dict[str, Facts]]:
+        return {split: survey.complete() for split, survey in self.surveys.items()}
+
     def share_surveys(self) -> None:
         """The first rank has read the files, and tells the others what it found."""
-        found = None if self.ranks.own else {split: survey.complete() for split, survey in self.surveys.items()}
+        found = None if self.ranks.own else self.complete_surveys()
         for split, facts in (self.ranks.gather(found)[0] or {}).items():
             self.surveys[split].facts = facts
 
