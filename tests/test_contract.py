@@ -163,7 +163,9 @@ def test_replay_repeats_a_run_from_its_picks_and_takes_their_labels(root, finish
     assert sorted(map(str, rows(tmp_path / "same" / "picks.csv"))) == sorted(map(str, rows(finished / "picks.csv")))
     assert [row["voxels"] for row in rows(tmp_path / "same" / "rounds.csv")] == ["15"] * 3
 
-    (picks := tmp_path / "mine.csv").write_text("Round;Scan;Point;Label\n0;00/000000;7,0E+00;Rider\n1;01/000000;3.0;pole\n")
+    (picks := tmp_path / "mine.csv").write_text(
+        "Round;Scan;Point;Label\n0;00/000000;7,0E+00;Rider\n1;01/000000;3.0;pole\n"
+    )
     other = (*replay, f"--query.strategy.picks={picks}", "--model.backbone=MinkNet")
     assert "round 1 would never come" in error_of(
         fit(root, tmp_path / "other", *other, "--trainer.max_epochs=2"), capsys

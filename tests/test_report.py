@@ -53,7 +53,10 @@ def test_the_page_works_offline_and_fits_its_window(folder, finished, browser, w
     page.goto((folder / "report.html").as_uri())
 
     def table(section):
-        return [row.split("\t") for row in page.locator(f"#{section} tr").all_inner_texts()]
+        return [
+            [cell.strip() for cell in row.locator("th, td").all_text_contents()]
+            for row in page.locator(f"#{section} tr").all()
+        ]
 
     assert page.title().endswith(
         "simulated scans"

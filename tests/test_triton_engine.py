@@ -39,6 +39,11 @@ def test_every_operation_at_any_channel_count(inputs, outputs, mode):
         assert_matches_torch(create_engine("triton"), network, cloud())
 
 
+def test_a_teachers_pass_takes_batch_statistics_without_gradients():
+    with torch.no_grad():
+        assert_matches_torch(create_engine("triton"), with_random_norms(EveryOperation(3, 5)).train(), cloud())
+
+
 @pytest.fixture
 def bfloat16_products(monkeypatch):
     """The interpreter keeps bfloat16 as its 16 bits, and would multiply those as integers."""

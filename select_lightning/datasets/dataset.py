@@ -49,6 +49,9 @@ class Reader(ABC):
     def truth(self, scan: str) -> Int[Tensor, " points"]:
         """The class index, or IGNORE, of each row of the file. Only the oracle and validation may use the values."""
 
+    def with_truth(self, scan: str) -> tuple[Scan, Int[Tensor, " points"]]:
+        return self.scan(scan), self.truth(scan)
+
     def cloud(self, scan: str) -> Cloud:
         """All of a scan's fields, for a person to look at."""
         return self.dataset.read_cloud(self.path(scan))

@@ -1,7 +1,7 @@
 """Reading any folder of clouds, with labels in a field or in a file beside each."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
@@ -64,8 +64,15 @@ class FolderReader(Reader):
         return self.dataset.to_scan(scan, self.cloud(scan))
 
     def truth(self, scan: str) -> Int[Tensor, " points"]:
+        return self._truth(scan, lambda: self.cloud(scan))
+
+    def with_truth(self, scan: str) -> tuple[Scan, Int[Tensor, " points"]]:
+        cloud = self.cloud(scan)  # once, where the labels are one of its fields
+        return self.dataset.to_scan(scan, cloud), self._truth(scan, lambda: cloud)
+
+    def _truth(self, scan: str, cloud: Callable[[], Cloud]) -> Int[Tensor, " points"]:
         if self.label_field:
-            return self.dataset.class_map(self.cloud(scan).column(self.label_field), self.path(scan))
+            return self.dataset.class_map(cloud().column(self.label_field), self.path(scan))
         assert self.label_file
         path = _label_path(self.path(scan), self.label_file)
         return self.dataset.class_map(_read_labels(path), path)

@@ -3,8 +3,8 @@
 import csv
 import io
 import re
-from decimal import Decimal
 from collections.abc import Iterable, Iterator, Sequence
+from decimal import Decimal
 from itertools import chain, islice
 from pathlib import Path
 

@@ -123,7 +123,7 @@ class Narrator(Callback):
 
     def _tell_rounds(self) -> None:
         assert self.query is not None
-        history = self.query.history
+        history = self.query.history[: -1 if self.query.waiting else None]
         for entry in history[self._rounds_told :]:
             before = history[entry.number - 1].scores if entry.number else None
             when = f" after epoch {entry.epoch}" if entry.number else ""

@@ -63,7 +63,7 @@ class Survey:
 
     def inspect(self, scan: str) -> Reading:
         reader = self.source.reader
-        cloud, truth = reader.scan(scan), reader.truth(scan) if self.reads_truth else None
+        cloud, truth = reader.with_truth(scan) if self.reads_truth else (reader.scan(scan), None)
         if not len(cloud.xyz):
             raise InputError(
                 f"{reader.path(scan)} has no point with finite coordinates. Export it again, or remove it."

@@ -78,8 +78,7 @@ class TileSource:
             held = {name: torch.from_numpy(values) for name, values in arrays.items()}
             scan = Scan(tile.scan, held["xyz"], held["attributes"], held["rows"], tile=tile)
             return scan, held["truth"].long() if self.reveals_truth else None
-        scan = self.reader.scan(tile.scan)
-        truth = self.reader.truth(tile.scan) if self.reveals_truth else None
+        scan, truth = self.reader.with_truth(tile.scan) if self.reveals_truth else (self.reader.scan(tile.scan), None)
         if tile.stored:  # the cache was cleared, or is another machine's
             same = (part for part in self.tiler.tiles_of(scan) if part.tile and _box(part.tile) == _box(tile))
             if (part := next(same, None)) is None:
