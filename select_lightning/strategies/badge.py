@@ -46,7 +46,7 @@ class Badge(Pooled):
 
     def _draw(self, view: View, size: int) -> Shortlist:
         voxels = view.voxels
-        probabilities, features = voxels.mean(view.probabilities(voxels)), view.mean_features(voxels)
+        probabilities, features = view.mean_probabilities(voxels), view.mean_features(voxels)
         residual = probabilities - F.one_hot(probabilities.argmax(dim=1), probabilities.shape[1])
         square = residual.square().sum(dim=1) * features.square().sum(dim=1)
         draws = square.clamp(min=_TINY).log() + view.gumbel(voxels)

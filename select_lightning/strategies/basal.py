@@ -68,7 +68,7 @@ class Basal(Pooled):
     ) -> Shortlist:
         voxels, noise = view.voxels, view.gumbel(view.voxels).cpu()
         if view.round_number:
-            doubt = voxels.mean(entropy(view.probabilities(voxels)))
+            doubt = voxels.mean(view.measured(entropy, voxels))
             measures = torch.stack([doubt, distance_to_nearest(view.mean_features(voxels), labelled)]).cpu()
         scores = torch.full((len(voxels),), -torch.inf)
         for part in view.parts():

@@ -51,7 +51,7 @@ class Frugal(Scorer):
     def score(self, view: View) -> Float[Tensor, " voxels"]:
         voxels, sizes = view.voxels, view.voxels.sizes.float()
         centres, scores = view.centres(voxels), view.gumbel(voxels) - self.cost * sizes.log()
-        probabilities = voxels.mean(view.probabilities(voxels)) if view.round_number else None
+        probabilities = view.mean_probabilities(voxels) if view.round_number else None
         for part in view.parts():
             around = cell_of(centres[part.own], NEIGHBOURHOOD * (view.edge or view.batch.voxel_size))
             scores[part.own] += self.density * (around.bincount(sizes[part.own]) / around.bincount())[around].log()

@@ -63,8 +63,8 @@ class Redal(Pooled):
                 yield quota.take(index)
 
     def _informative(self, view: View, size: int) -> Shortlist:
-        probabilities, colour = view.probabilities(view.voxels), view.colour
-        scores = view.voxels.mean(entropy(probabilities)) / probabilities.shape[1]
+        doubt, colour = view.measured(lambda shares: entropy(shares) / shares.shape[1], view.voxels), view.colour
+        scores = view.voxels.mean(doubt)
         most_added = CAP * self.surface_weight if colour is None else CAP * self.colour_weight + self.surface_weight / 3
         for part in view.parts():
             # Neighbours are slow to find, and matter only for a voxel that they could lift into the shortlist.

@@ -53,14 +53,14 @@ class Entropy(_OverPoints):
     """The voxel with the most uncertain point."""
 
     def score(self, view: View) -> Float[Tensor, " voxels"]:
-        return self.reduced(view, entropy(view.probabilities(view.voxels)))
+        return self.reduced(view, view.measured(entropy, view.voxels))
 
 
 class Margin(_OverPoints):
     """The voxel whose most confident point is the least confident."""
 
     def score(self, view: View) -> Float[Tensor, " voxels"]:
-        return -self.reduced(view, margin(view.probabilities(view.voxels)))
+        return -self.reduced(view, view.measured(margin, view.voxels))
 
 
 class Annotator(_Capped):

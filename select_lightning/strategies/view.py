@@ -1,6 +1,6 @@
 """All that a strategy may see of a batch of scans. There is no ground truth in it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Protocol
@@ -77,7 +77,14 @@ class View:
     def probabilities(self, voxels: Voxels | None = None) -> Float[Tensor, "members classes"]:
         """For the points of some voxels, or for all of the batch."""
         sites = self.encoding.site_of_point
-        return self._site_logits.softmax(dim=1)[sites if voxels is None else sites[voxels.points]]
+        return self._site_probabilities[sites if voxels is None else sites[voxels.points]]
+
+    def mean_probabilities(self, voxels: Voxels) -> Float[Tensor, "voxels classes"]:
+        return voxels.mean(self._site_probabilities, self.encoding.site_of_point[voxels.points])
+
+    def measured(self, measure: Callable[[Tensor], Tensor], voxels: Voxels) -> Float[Tensor, " members"]:
+        """A measure of each point's probabilities, taken once for all the points that share a site."""
+        return measure(self._site_probabilities)[self.encoding.site_of_point[voxels.points]]
 
     def centres(self, voxels: Voxels) -> Float[Tensor, "voxels 3"]:
         return voxels.mean(self.batch.xyz.contiguous(), voxels.points)
@@ -137,3 +144,7 @@ class View:
     @cached_property
     def _site_logits(self) -> Float[Tensor, "sites classes"]:
         return self.model.classify(self.encoding.features)
+
+    @cached_property
+    def _site_probabilities(self) -> Float[Tensor, "sites classes"]:
+        return self._site_logits.softmax(dim=1)

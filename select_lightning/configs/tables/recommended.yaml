@@ -1,9 +1,7 @@
-# The recommended recipe against the paper's, at 12,000 labelled points, on 55 scans of SemanticKITTI and on a CPU.
-# On a GPU, add: --model.backbone.width 1 --data.voxel_size 0.05 --data.batch_size 4 --trainer.max_epochs 250
-#                --query.every_n_epochs 20
+# The recommended recipe against the paper's, at equal points and steps.
 run_dir: runs/tables/recommended
 compare:
-  base: [kitti.yaml]
+  base: [kitti.yaml, kitti_sample.yaml]
   classes: [car, truck, person, road, parking, sidewalk, building, fence, vegetation, trunk, terrain, pole, traffic-sign]
   variations: # per_scan is just high enough for the budget to bind
     Recommended: [recommended.yaml, {query: {per_scan: 40}}]
@@ -11,19 +9,3 @@ compare:
     Select: [recommended.yaml, {query: {strategy: Select, per_scan: 24}}]
     Paper: {query: {per_scan: 24}}
     Full: [recommended.yaml, {query: {strategy: Full}}]
-data:
-  dataset: {class_path: SemanticKITTI, init_args: {frames: [0, 2, 4, 6, 8]}}
-  train_split: ["00", "01", "02", "03", "04", "05", "06", "09", "10"]
-  val_split: ["07", "08"]
-  voxel_size: 0.8
-  batch_size: 2
-  num_workers: 0
-model:
-  backbone: {class_path: MinkNet, init_args: {width: 0.25}}
-query:
-  every_n_epochs: 4
-  budget: 12000
-  budget_includes_first_round: true
-trainer:
-  max_epochs: 53
-  check_val_every_n_epoch: 53
