@@ -2,7 +2,6 @@
 run_dir: runs/tables/recommended_parts
 compare:
   base: [kitti.yaml, kitti_sample.yaml]
-  seeds: [0, 1]
   classes: [car, truck, person, road, parking, sidewalk, building, fence, vegetation, trunk, terrain, pole, traffic-sign]
   variations:
     Recommended: [recommended.yaml, {query: {per_scan: 40}}]
