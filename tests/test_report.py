@@ -3,7 +3,7 @@ import shutil
 from collections import Counter
 
 import pytest
-from helpers import error_of, rows, summary
+from helpers import error_of, fit, rows, summary
 
 from select_lightning.cli.main import main
 from select_lightning.datasets import SemanticPOSS
@@ -82,13 +82,14 @@ def test_the_page_works_offline_and_fits_its_window(folder, finished, browser, w
     page.close()
 
 
-def test_mixed_voxels_are_counted_from_the_labels(root, finished):
+def test_mixed_voxels_are_counted_from_the_labels(root, tmp_path):
+    assert fit(root, tmp_path, "--query.strategy=Random", "--query.voxel_size=4", "--query.per_scan=10") == 0
     reader, classes = SemanticPOSS().open(root), {}
-    for row in rows(finished / "picks.csv"):
-        cell = str(reader.scan(row["scan"]).xyz[int(row["point"])].floor())
+    for row in rows(tmp_path / "picks.csv"):
+        cell = str((reader.scan(row["scan"]).xyz[int(row["point"])] / 4).floor())
         classes.setdefault((int(row["round"]), row["scan"], cell), set()).add(row["label"])
     mixed = Counter(key[0] for key, own in classes.items() if len(own - {"ignore"}) > 1)
-    assert summary(finished)["mixed_voxels"] == [mixed[number] for number in range(3)] and mixed
+    assert summary(tmp_path)["mixed_voxels"] == [mixed[number] for number in range(3)] and len(mixed) == 3
 
 
 def test_a_mean_over_chosen_classes_and_a_folder_from_the_first_release(finished, tmp_path, capsys):

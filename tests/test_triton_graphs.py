@@ -86,7 +86,7 @@ def test_a_pass_that_was_overwritten_refuses_its_backward_pass():
 class Shallow(Backbone):
     """The interpreter is too slow to train a whole U-Net."""
 
-    out_channels = 8
+    out_channels = 11
 
     def __init__(self):
         super().__init__(width=0.01)
