@@ -78,6 +78,7 @@ def test_the_page_works_offline_and_fits_its_window(folder, finished, browser, w
     assert page.evaluate("new Set(document.getElementById('cloud').data[0].marker.color).size") > 3
     assert page.locator("#cloud canvas").count() and CLASS in page.inner_text("#cloud-legend")
     assert page.evaluate("[window.hit, document.documentElement.scrollWidth]") == [None, width]
+    assert page.locator("#scores .wide").evaluate("table => table.scrollWidth <= table.clientWidth")
     assert not problems
     page.close()
 
