@@ -1,6 +1,7 @@
 import json
 import shutil
 from collections import Counter
+from functools import cache
 
 import pytest
 from helpers import error_of, fit, rows, summary
@@ -85,9 +86,9 @@ def test_the_page_works_offline_and_fits_its_window(folder, finished, browser, w
 
 def test_mixed_voxels_are_counted_from_the_labels(root, tmp_path):
     assert fit(root, tmp_path, "--query.strategy=Random", "--query.voxel_size=4", "--query.per_scan=10") == 0
-    reader, classes = SemanticPOSS().open(root), {}
+    scan, classes = cache(SemanticPOSS().open(root).scan), {}
     for row in rows(tmp_path / "picks.csv"):
-        cell = str((reader.scan(row["scan"]).xyz[int(row["point"])] / 4).floor())
+        cell = str((scan(row["scan"]).xyz[int(row["point"])] / 4).floor())
         classes.setdefault((int(row["round"]), row["scan"], cell), set()).add(row["label"])
     mixed = Counter(key[0] for key, own in classes.items() if len(own - {"ignore"}) > 1)
     assert summary(tmp_path)["mixed_voxels"] == [mixed[number] for number in range(3)] and len(mixed) == 3
