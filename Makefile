@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # Tests compare exact results, so development uses one torch release. The package itself accepts 2.11 and newer.
 TORCH ?= torch==2.13.0
 
-.PHONY: install demo test lint bench
+.PHONY: install demo test lint bench gpu-check
 
 install: $(VENV)/installed
 
@@ -28,3 +28,6 @@ lint: install
 # make bench ROOT=/data/SemanticKITTI; without ROOT the scans are simulated.
 bench: install
 	$(BIN)/python benchmarks/run.py $(if $(ROOT),--root "$(ROOT)") $(OPTIONS)
+
+gpu-check: install
+	$(BIN)/python benchmarks/gpu_check.py $(if $(ROOT),--root "$(ROOT)")

@@ -12,8 +12,9 @@ from select_lightning.models import SPVCNN, MinkNet
 from select_lightning.training.losses import segmentation_loss
 from select_lightning.training.staging import stage
 
-OURS = {"select-lightning MinkNet": MinkNet, "select-lightning SPVCNN": SPVCNN}
+BACKBONES = {"MinkNet": MinkNet, "SPVCNN": SPVCNN}
 CLASSES = 19
+LEAST_SECONDS = 1
 
 
 def installed_peers(device):
@@ -23,17 +24,20 @@ def installed_peers(device):
     return peers
 
 
-def measure(name, training, workload, batches):
-    """Seconds for each batch, and peak bytes. Run it in a fresh process."""
+def measure(name, backbone, training, workload, batches):
+    """Seconds for each batch, and peak bytes, for a peer or one of our engines. Run it in a fresh process."""
     device, on_gpu = workload.device, workload.device.type == "cuda"
-    if name in OURS:
-        model = SegmentationModule([str(number) for number in range(CLASSES)], OURS[name](workload.width))
+    is_peer = name in installed_peers(device)
+    if not is_peer:
+        model = SegmentationModule(
+            [str(number) for number in range(CLASSES)], BACKBONES[backbone](workload.width), name
+        )
         dtype, transfer = torch.bfloat16 if on_gpu and torch.cuda.is_bf16_supported(False) else torch.float16, stage
     else:
         model = PeerNet(installed_peers(device)[name](), CLASSES, workload.width)
         dtype, transfer = torch.float16, lambda batch, device: batch.to(device, non_blocking=True)
     model.to(device).train(training)
-    if on_gpu and not training and name not in OURS:
+    if on_gpu and not training and is_peer:
         model.half()  # their fastest way to infer
     optimizer = torch.optim.SGD(model.parameters(), 1e-3, momentum=0.9, weight_decay=1e-4)
 
@@ -56,10 +60,12 @@ def measure(name, training, workload, batches):
         step(batch)
     if on_gpu:
         torch.cuda.reset_peak_memory_stats()
-    timed, started = batches * (5 if on_gpu else 1), workload.now()
-    for batch in timed:
-        step(batch)
-    seconds = (workload.now() - started) / len(timed)
+    steps, started = 0, workload.now()
+    while not steps or workload.now() - started < LEAST_SECONDS:
+        for batch in batches:
+            step(batch)
+        steps += len(batches)
+    seconds = (workload.now() - started) / steps
     # Reserved, since a CUDA graph's memory does not count as allocated.
     return seconds, torch.cuda.max_memory_reserved() if on_gpu else 1024 * resource.getrusage(
         resource.RUSAGE_SELF

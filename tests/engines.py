@@ -5,6 +5,7 @@ from copy import deepcopy
 import torch
 from torch import nn
 
+from select_lightning.models import Backbone
 from select_lightning.models.layers import ConvNorm
 from select_lightning.sparse import create_engine
 from select_lightning.sparse.grid import Kernel
@@ -29,14 +30,28 @@ class EveryOperation(nn.Module):
         )
 
 
+class Shallow(Backbone):
+    """For where a whole U-Net would be too slow."""
+
+    out_channels = 11
+
+    def __init__(self, width: float = 0.01, dropout: float = 0.0):
+        super().__init__(width, dropout)
+        del self.stem, self.encoder, self.decoder
+        self.layers = EveryOperation(3, 5)
+
+    def forward(self, x, grid):
+        return self.layers(x, grid)
+
+
 def outcome(engine, network, sites, dtype=torch.float32):
     """The features of each point, every gradient and the running statistics, after one pass."""
-    with torch.autocast(DEVICE, dtype, enabled=dtype != torch.float32):
+    with torch.autocast(sites.inputs.device.type, dtype, enabled=dtype != torch.float32):
         encoding = engine.encode(network, sites)
     features = encoding.features[encoding.site_of_point].float()
     results = {"features": features.detach(), **{name: buffer.clone() for name, buffer in network.named_buffers()}}
     if torch.is_grad_enabled():
-        pull = torch.randn(features.shape, generator=torch.Generator().manual_seed(0)).to(DEVICE)
+        pull = torch.randn(features.shape, generator=torch.Generator().manual_seed(0)).to(features.device)
         names, weights = zip(*network.named_parameters(), strict=True)
         results |= dict(zip(names, torch.autograd.grad(features, weights, pull), strict=True))
     return results

@@ -23,7 +23,7 @@ def test_a_peers_network_has_minknets_parameter_count():
 
 def test_every_measurement_runs(root, tmp_path):
     workload = Workload(link_scans(root, tmp_path, 3), True, torch.device("cpu"), 0.05, 2.0, batch_size=2)
-    figures = [steps.measure("select-lightning SPVCNN", training, workload, 1) for training in (True, False)]
+    figures = [steps.measure("numba", "SPVCNN", training, workload, 1) for training in (True, False)]
     assert all(value > 0 for pair in [*figures, loop.measure(workload)] for value in pair)
 
 

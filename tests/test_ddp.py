@@ -114,6 +114,33 @@ def test_a_pool_wide_run_is_killed_under_torchrun_and_resumes_on_two_nodes_or_on
         assert rows(folder / "picks.csv")[: len(before)] == before and len(rows(folder / "rounds.csv")) == 3
 
 
+SLOW_FIRST_READ = """
+import sys, time
+from datetime import timedelta
+from lightning.pytorch import Trainer
+from lightning.pytorch.strategies import DDPStrategy
+from select_lightning import ActiveQueryCallback
+from select_lightning.cli.experiment import Experiment
+from select_lightning.cli.main import main
+
+start = ActiveQueryCallback.start
+ActiveQueryCallback.start = lambda self, *parts: (time.sleep(0 if self.history else 12), start(self, *parts))
+if sys.argv[1] == "command":
+    sys.exit(main([*sys.argv[2:], "--trainer.strategy=DDPStrategy", "--trainer.strategy.timeout=0:00:08"]))
+parts, strategy = Experiment("fit", sys.argv[3:]), DDPStrategy(timeout=timedelta(seconds=8))
+trainer = Trainer(max_epochs=1, devices=2, strategy=strategy, callbacks=[parts.query], barebones=True)
+trainer.fit(parts.model, parts.datamodule)
+"""
+
+
+@pytest.mark.parametrize("interface", ["command", "python"])
+def test_the_other_processes_wait_for_round_0_past_their_timeout(root, tmp_path, interface):
+    (script := tmp_path / "slow.py").write_text(SLOW_FIRST_READ)
+    torchrun = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
+    arguments = fit_arguments(root, tmp_path / "run", "--trainer.devices=2", "--trainer.max_epochs=1")
+    assert launch(*torchrun, f"--master-port={free_port()}", script, interface, *arguments).returncode == 0
+
+
 def test_processes_that_the_settings_do_not_count_are_refused(root, tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("WORLD_SIZE", "4")
     assert "it must be 4" in error_of(fit(root, tmp_path), capsys)

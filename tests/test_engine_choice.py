@@ -38,9 +38,11 @@ def gpu(monkeypatch):
     torch.use_deterministic_algorithms(False)
 
 
-def test_auto_is_triton_on_a_recent_gpu_and_torch_on_a_cpu(gpu):
+def test_auto_is_triton_on_a_recent_gpu_and_numba_on_a_cpu(gpu):
     gpu((8, 6))
-    assert (resolve_engine("auto", GPU), resolve_engine("auto", torch.device("cpu"))) == ("triton", "torch")
+    assert (resolve_engine("auto", GPU), resolve_engine("auto", torch.device("cpu"))) == ("triton", "numba")
+    with pytest.raises(InputError, match="only on a CPU"):
+        resolve_engine("numba", GPU)
 
 
 @pytest.mark.parametrize(

@@ -6,20 +6,22 @@ from dataclasses import replace
 import pytest
 import torch
 from dense import random_cells, sites_of_cells
-from engines import DEVICE, EveryOperation, assert_close, assert_matches_torch
+from engines import DEVICE, EveryOperation, Shallow, assert_close, assert_matches_torch
 from helpers import batch_of
 from lightning.pytorch import Trainer, seed_everything
+from lightning.pytorch.callbacks import LambdaCallback
 from torch import nn
 
 from select_lightning import ActiveDataModule, ActiveQueryCallback, SegmentationModule
-from select_lightning.models import Backbone
-from select_lightning.sparse import create_engine
+from select_lightning.sparse import choice, create_engine
 from select_lightning.strategies import Random
-from select_lightning.training.staging import stage
+from select_lightning.training.staging import sites_of, stage
 
 pytest.importorskip("triton")
 
 import recorded_graphs
+
+from select_lightning.sparse.triton_engine import layer
 
 
 @pytest.fixture(autouse=True)
@@ -83,20 +85,6 @@ def test_a_pass_that_was_overwritten_refuses_its_backward_pass():
         first.backward()
 
 
-class Shallow(Backbone):
-    """The interpreter is too slow to train a whole U-Net."""
-
-    out_channels = 11
-
-    def __init__(self):
-        super().__init__(width=0.01)
-        del self.stem, self.encoder, self.decoder
-        self.layers = EveryOperation(3, 5)
-
-    def forward(self, x, grid):
-        return self.layers(x, grid)
-
-
 @pytest.mark.filterwarnings("ignore::lightning.fabric.utilities.warnings.PossibleUserWarning")
 def test_lightning_trains_and_validates_to_the_same_weights_on_both_engines(root):
     models = []
@@ -120,10 +108,8 @@ def test_lightning_trains_and_validates_to_the_same_weights_on_both_engines(root
 def test_a_training_step_never_waits_for_the_device():
     module = SegmentationModule(list("abc"), Shallow(), "triton").to(DEVICE)
     batch = replace(batch_of(torch.randn(30, 3)), labelled=torch.arange(6), labels=torch.arange(6) % 3)
-    batch, optimizer = (
-        stage(batch, module.device),
-        torch.optim.SGD(module.parameters(), 0.1),
-    )
+    batch = replace(batch := stage(batch, module.device), sites=sites_of(batch))
+    optimizer = torch.optim.SGD(module.parameters(), 0.1)
     before = module.backbone.layers.cube.weight.clone()
     module.training_step(batch).backward()  # captures
 
@@ -132,3 +118,39 @@ def test_a_training_step_never_waits_for_the_device():
         nn.utils.clip_grad_norm_(module.parameters(), 10)
         optimizer.step()
     assert not torch.equal(module.backbone.layers.cube.weight, before)
+
+
+def fit_on_auto(root, monkeypatch, engine="auto"):
+    monkeypatch.setitem(choice.FASTEST, "cpu", "triton")
+    seed_everything(0, verbose=False)
+    data = ActiveDataModule(root, voxel_size=12, batch_size=1, num_workers=0, train_split=[0, 1], val_split=[])
+    module, used = SegmentationModule(data.classes, Shallow(), engine, lr=0.1), []
+    note = LambdaCallback(on_train_end=lambda *_: used.append(module.engine_in_use))
+    callbacks = [ActiveQueryCallback(Random(), per_scan=20), note]
+    Trainer(max_epochs=1, accelerator=DEVICE, devices=1, callbacks=callbacks, barebones=True).fit(module, data)
+    return used[0], {**module.state_dict(), "next draw": torch.rand(1)}
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_auto_keeps_a_sound_triton_and_its_check_leaves_no_trace(root, monkeypatch, caplog):
+    used, results = fit_on_auto(root, monkeypatch)
+    assert used == "triton" and "failed its check" not in caplog.text
+    assert_close(results, fit_on_auto(root, monkeypatch, "triton")[1], 0 if DEVICE == "cpu" else 1e-4)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(
+    ("kernel", "spoil", "said"),
+    [
+        ("convolve", lambda y: y.flip(1).contiguous(), "the outputs differ"),
+        ("weight_gradient", lambda dw: dw.flip(0), "the gradients of"),
+        ("weight_gradient", lambda dw: dw * torch.nan, "the gradients of"),
+        ("weight_gradient", lambda dw: 1 / 0, "it raised ZeroDivisionError"),
+    ],
+)
+def test_auto_turns_to_torch_when_a_kernel_is_wrong(root, monkeypatch, caplog, kernel, spoil, said):
+    sound = getattr(layer, kernel)
+    monkeypatch.setattr(layer, kernel, lambda *args, **kwargs: spoil(sound(*args, **kwargs)))
+    used, results = fit_on_auto(root, monkeypatch)
+    assert used == "torch" and caplog.text.count("Going on with torch") == 1 and said in caplog.text
+    assert_close(results, fit_on_auto(root, monkeypatch, "torch")[1], 0 if DEVICE == "cpu" else 1e-4)

@@ -24,6 +24,7 @@ from select_lightning.strategies import Full, QueryStrategy, Random, Replay, Sco
 from select_lightning.training import ActiveDataModule, SegmentationModule
 from select_lightning.training.data import data_of
 from select_lightning.training.inference import Predictor, predicting
+from select_lightning.training.ranks import Ranks
 
 
 class ActiveQueryCallback(Callback):
@@ -137,8 +138,9 @@ class ActiveQueryCallback(Callback):
     def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._validation_interval = trainer.check_val_every_n_epoch
         module, data = module_of(trainer), data_of(trainer)
-        if trainer.ckpt_path is None and trainer.is_global_zero:
-            self.start(module, data)
+        with data.ranks.waiting_for_first():
+            if trainer.ckpt_path is None and trainer.is_global_zero:
+                self.start(module, data)
         data.share_surveys()
         labels, self.history = data.ranks.gather((data.labels.state_dict(), self.history))[0]
         data.labels.load_state_dict(labels)
@@ -233,7 +235,8 @@ class ActiveQueryCallback(Callback):
             self.history.append(entry := Round(number, epochs_done, len(picks), int(sizes.sum()), 0, 0))
             if self.asks_people:
                 data.complete_surveys()  # nobody should label for a run that cannot go on
-                self._people(data).ask(number, picks, predictor if number else None)
+                with (data.ranks if number else Ranks()).waiting_for_first():
+                    self._people(data).ask(number, picks, predictor if number else None)
                 self.waiting = not self._people(data).collect(self.history, alone=not number)
             else:
                 answers = GroundTruthOracle(data.reader, data.num_workers).answer(picks)

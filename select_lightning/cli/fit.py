@@ -20,6 +20,7 @@ from select_lightning.runs.settings import require_same_experiment
 from select_lightning.runs.terminal import Narrator
 from select_lightning.runs.wandb_mirror import WandbMirror
 from select_lightning.training import checkpoints
+from select_lightning.training.ranks import Ranks
 
 
 def run(options: Namespace) -> None:
@@ -30,13 +31,14 @@ def run(options: Namespace) -> None:
     recorder, mirror = Recorder(folder, config, query), WandbMirror(experiment.wandb, folder, config, query)
     trainer = experiment.build_trainer([query, Narrator(terminal, query), mirror, recorder])
     _require_an_end(trainer)
-    if not trainer.is_global_zero:  # the first rank checks and keeps the folder
+    # Nothing is written until every check has passed, so a mended command can simply be run again.
+    with Ranks.before_fit(trainer).waiting_for_first():
+        if trainer.is_global_zero:
+            opening = _check(experiment, trainer, config, folder.starting_point(config, asked))
+    if not trainer.is_global_zero:  # the first rank keeps the folder
         trainer.fit(model, datamodule=data, ckpt_path=folder.locate(asked))
         return
 
-    # Nothing is written until every check has passed, so a mended command can simply be run again.
-    start = folder.starting_point(config, asked)
-    opening = _check(experiment, trainer, config, start)
     with folder.claim():
         start = folder.starting_point(config, asked)  # another command may have come between
         folder.write_config(config)

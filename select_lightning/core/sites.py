@@ -1,5 +1,6 @@
 """A batch on the network's grid."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -46,6 +47,17 @@ class Sites:
             parents=parents,
             counts=torch.tensor([len(level) for level in site_keys], dtype=torch.int32, device=points.device),
         )
+
+    @classmethod
+    def of_points(
+        cls,
+        xyz: Float[Tensor, "points 3"],
+        attributes: Float[Tensor, "points channels"],
+        sizes: Sequence[int],
+        edge: float,
+    ) -> Self:
+        """For scans of these sizes, laid end to end, on a grid with cells of this edge."""
+        return cls.of(keys.pack((xyz / edge).round().long(), sizes), torch.cat([xyz, attributes], dim=1))
 
     def ancestors(self, level: int) -> Int[Tensor, " sites"]:
         """The site of `level` that encloses each level-0 site."""

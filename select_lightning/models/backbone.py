@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 
+import torch
 from torch import nn
 
 from select_lightning.core.errors import require
@@ -44,9 +45,9 @@ class Backbone(nn.Module, ABC):
 
     def encode(self, x: Features, grid: Grid) -> list[Features]:
         """The encoder's output at every level, finest first."""
-        for layer in self.stem:
-            x = layer(x, grid, 0)
-        encoded = [x]
+        with torch.autocast(x.device.type, enabled=False):  # bfloat16 would round a far point's place to 0.25 m
+            x = self.stem[0](x, grid, 0)
+        encoded = [self.stem[1](x, grid, 0)]
         for level, stage in enumerate(self.encoder):
             encoded.append(stage(encoded[-1], grid, level))
         return encoded

@@ -9,12 +9,15 @@ import torch
 
 from select_lightning.core.errors import InputError
 from select_lightning.sparse.engine import Engine
+from select_lightning.sparse.proof import ProvedEngine
 
-EngineName: TypeAlias = Literal["auto", "torch", "triton", "torchsparse"]
+EngineName: TypeAlias = Literal["auto", "torch", "numba", "triton", "torchsparse"]
 
 AMPERE = (8, 0)
+FASTEST = {"cpu": "numba", "cuda": "triton"}
 _CLASSES = {
     "torch": ("torch_engine.grid", "TorchEngine"),
+    "numba": ("numba_engine.grid", "NumbaEngine"),
     "triton": ("triton_engine.engine", "TritonEngine"),
     "torchsparse": ("torchsparse_engine", "TorchsparseEngine"),
 }
@@ -23,7 +26,8 @@ _CLASSES = {
 def resolve_engine(name: EngineName, device: torch.device) -> str:
     """Refuses an engine that was asked for by name and cannot run."""
     if name == "auto":
-        return "torch" if device.type != "cuda" or obstacle("triton", device) else "triton"
+        fastest = FASTEST.get(device.type, "torch")
+        return "torch" if obstacle(fastest, device) else fastest
     if reason := obstacle(name, device):
         raise InputError(f"model.engine is {name}, but {reason}. Set model.engine to auto to run without it.")
     return name
@@ -35,10 +39,18 @@ def create_engine(resolved: str) -> Engine:
     return engine
 
 
+def engine_for(name: EngineName, device: torch.device) -> Engine:
+    """`auto` trusts the GPU kernels only once they have matched the reference on this machine."""
+    engine = create_engine(resolve_engine(name, device))
+    return ProvedEngine(engine) if name == "auto" and engine.name == "triton" else engine
+
+
 def obstacle(name: str, device: torch.device) -> str | None:
     """Why an engine cannot run, if it cannot."""
     if name == "torch":
         return None
+    if name == "numba":
+        return None if device.type == "cpu" else "it runs only on a CPU"
     if name == "torchsparse" and not find_spec("torchsparse"):
         return (
             "torchsparse is not installed. It is not on PyPI: build 2.x from https://github.com/mit-han-lab/torchsparse"

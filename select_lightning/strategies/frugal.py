@@ -7,7 +7,7 @@ from jaxtyping import Float, Int
 from torch import Tensor
 
 from select_lightning.core.errors import require
-from select_lightning.core.geometry import cell_of, height_above_ground
+from select_lightning.core.geometry import cell_of, height_above_ground, mean_by
 from select_lightning.core.scan import Pick
 from select_lightning.strategies.measures import margin
 from select_lightning.strategies.strategy import Need, Pool, Scorer
@@ -54,7 +54,7 @@ class Frugal(Scorer):
         probabilities = view.mean_probabilities(voxels) if view.round_number else None
         for part in view.parts():
             around = cell_of(centres[part.own], NEIGHBOURHOOD * (view.edge or view.batch.voxel_size))
-            scores[part.own] += self.density * (around.bincount(sizes[part.own]) / around.bincount())[around].log()
+            scores[part.own] += self.density * mean_by(sizes[part.own, None], around)[around, 0].log()
             if probabilities is None:
                 shade = part.voxels.mean(view.batch.attributes[part.points, :1].sum(dim=1), part.voxels.points)
                 kind = _kind(centres[part.own], around.bincount()[around], shade)

@@ -236,7 +236,9 @@ class ActiveDataModule(LightningDataModule):
         if "training" not in self.surveys or (self.trainer and self.trainer.state.fn != "fit"):
             return  # a model may be validated on any scans
         before = {} if self.ranks.own else state_dict["surveys"]  # the first rank reads the files for all
-        if found := [text for split, state in before.items() for text in self.surveys[split].differences(state)]:
+        with self.ranks.waiting_for_first():
+            found = [text for split, state in before.items() for text in self.surveys[split].differences(state)]
+        if found:
             raise InputError(
                 f"The data in {self.root} differ from the checkpoint's: {'; '.join(found)}. "
                 "Restore them, or start a new run."

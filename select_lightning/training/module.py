@@ -21,7 +21,7 @@ from select_lightning.core.scan import IGNORE, Batch
 from select_lightning.core.seeds import seed_for
 from select_lightning.core.sites import Encoding
 from select_lightning.models import SPVCNN, Backbone
-from select_lightning.sparse import Engine, EngineName, create_engine, resolve_engine
+from select_lightning.sparse import Engine, EngineName, engine_for, resolve_engine
 from select_lightning.training import checkpoints, staging
 from select_lightning.training.data import ActiveDataModule, data_of
 from select_lightning.training.generator import FeatureGenerator
@@ -65,7 +65,7 @@ class SegmentationModule(LightningModule):
         Args:
             classes: The class names, as `ActiveDataModule.classes` gives them.
             backbone: SPVCNN, MinkNet or SqnNet.
-            engine: What computes the sparse convolutions. `auto` is triton where that can run, and otherwise torch.
+            engine: What computes the sparse convolutions. `auto` is numba on a CPU, and triton on a GPU that has it.
             lr: The peak learning rate.
             lr_per_sample: Multiply `lr` by the scans in a step.
             momentum: SGD's momentum.
@@ -113,11 +113,17 @@ class SegmentationModule(LightningModule):
         self._epoch_losses: list[Tensor] = []
         self._class_counts = torch.zeros(len(classes), dtype=torch.long)
         self._devices_before: int | None = None
-        self._engines: dict[str, Engine] = {}
+        self._engines: dict[tuple[str, torch.device], Engine] = {}
 
     @property
     def engine_in_use(self) -> str:
-        return resolve_engine(self.engine, self.device)
+        return self._engine.name
+
+    @property
+    def _engine(self) -> Engine:
+        if (key := (self.engine, self.device)) not in self._engines:
+            self._engines[key] = engine_for(self.engine, self.device)
+        return self._engines[key]
 
     @property
     def epoch_loss(self) -> float | None:
@@ -125,12 +131,10 @@ class SegmentationModule(LightningModule):
         return float(torch.stack(self._epoch_losses).mean()) if self._epoch_losses else None
 
     def encode(self, batch: Batch, backbone: Backbone | None = None) -> Encoding:
-        name, sites = self.engine_in_use, staging.sites_of(batch)
-        if name not in self._engines:
-            self._engines[name] = create_engine(name)
+        sites = staging.sites_of(batch, self._engine.voxelise)
         if self.input_factors is not None:
             sites = replace(sites, inputs=sites.inputs * self.input_factors)
-        return self._engines[name].encode(backbone or self.backbone, sites)
+        return self._engine.encode(backbone or self.backbone, sites)
 
     def forward(self, batch: Batch) -> Int[Tensor, " points"]:
         """The predicted class of every point."""
@@ -141,6 +145,7 @@ class SegmentationModule(LightningModule):
     def join(self, trainer: Trainer) -> None:
         """Take a Trainer's device and precision, to predict before it runs or without it running."""
         self.trainer = trainer
+        trainer.accelerator.setup_device(trainer.strategy.root_device)  # Triton launches on the current device
         self.to(trainer.strategy.root_device)
 
     def initialise(self, data: ActiveDataModule) -> None:
@@ -223,7 +228,7 @@ class SegmentationModule(LightningModule):
     ) -> Tensor:
         settings, seen = self.hparams, self._class_counts
         if counts is not None and not seen.any():  # full supervision has no table to count
-            seen = labels.bincount(counts, len(seen))
+            seen = seen.index_add(0, labels, counts)
         weights = class_weights(settings["class_weights"], seen)
         return segmentation_loss(
             self.classifier(features), labels, settings["label_smoothing"], settings["lovasz"], weights, counts

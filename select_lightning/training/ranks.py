@@ -1,13 +1,21 @@
 """This process's share of the work when a run has several devices."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Self, TypeVar
 
 import torch
 import torch.distributed as dist
+from lightning.fabric.plugins.environments.lightning import LightningEnvironment
 from lightning.pytorch import Trainer
+from lightning.pytorch.strategies import DDPStrategy
+
+from select_lightning.core.errors import InputError
 
 T = TypeVar("T")
+LONGEST_WAIT = timedelta(days=14)
 
 
 @dataclass(frozen=True)
@@ -18,6 +26,18 @@ class Ranks:
     @classmethod
     def of(cls, trainer: Trainer | None) -> Self:
         return cls(trainer.global_rank, trainer.world_size) if trainer else cls()
+
+    @classmethod
+    def before_fit(cls, trainer: Trainer) -> Self:
+        """Connects the processes that are running already. On one machine, Lightning starts none until `fit`."""
+        strategy = trainer.strategy
+        if not isinstance(strategy, DDPStrategy) or trainer.world_size == 1:
+            return cls()
+        if trainer.num_nodes == 1 and isinstance(strategy.cluster_environment, LightningEnvironment):
+            return cls()
+        assert strategy.launcher
+        strategy.launcher.launch(strategy.setup_environment, trainer=trainer)
+        return cls.of(trainer)
 
     def share(self, items: list[T]) -> list[T]:
         """Every item goes to exactly one rank."""
@@ -33,6 +53,20 @@ class Ranks:
         values = [value] * self.count
         dist.all_gather_object(values, value)
         return values
+
+    @contextmanager
+    def waiting_for_first(self) -> Iterator[None]:
+        """For work that the first rank does alone. It may outlast the process group's timeout of 30 minutes."""
+        if self.count == 1:
+            yield
+            return
+        patient = dist.new_group(backend="gloo", timeout=LONGEST_WAIT)
+        yield
+        try:
+            dist.barrier(patient)
+        except RuntimeError:
+            raise InputError("Another process of this run has stopped. The first one's output says why.") from None
+        dist.destroy_process_group(patient)
 
     def agree_on_statistics(self, module: torch.nn.Module) -> None:
         """Each rank's norms have seen other scans. Left so, a pick would depend on the rank that scored it."""

@@ -1,35 +1,34 @@
 """From a batch as read to a batch on the network's grid."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
 
 import torch
 
-from select_lightning.core import keys
 from select_lightning.core.scan import Batch
 from select_lightning.core.sites import Sites
 from select_lightning.training.augmentation import moved
 from select_lightning.training.indoor import distorted
 
 
-def sites_of(batch: Batch) -> Sites:
+def sites_of(batch: Batch, voxelise: Callable[..., Sites] = Sites.of_points) -> Sites:
     if batch.sites is not None:
         return batch.sites
     xyz, attributes = moved(batch), batch.attributes
     if batch.distortion:
         parts = map(distorted, xyz.split(list(batch.sizes)), attributes.split(list(batch.sizes)), batch.distortion)
         xyz, attributes = (torch.cat(own) for own in zip(*parts, strict=True))
-    point_keys = keys.pack((xyz / batch.voxel_size).round().long(), batch.sizes)
-    return Sites.of(point_keys, torch.cat([xyz, attributes], dim=1))
+    return voxelise(xyz, attributes, batch.sizes, batch.voxel_size)
 
 
 def stage(batch: Batch, device: torch.device) -> Batch:
-    """Copy, augment and voxelise a batch on the device.
+    """Copy a batch to the device. On a GPU, also augment and voxelise it, on a stream of its own.
 
-    On a GPU this has a stream of its own. The host waits for that stream alone, while the step before still runs.
+    The host waits for that stream alone, while the step before still runs.
     """
     if device.type != "cuda":
-        return replace(batch, sites=sites_of(batch))
+        return batch.to(device)
     main, side = torch.cuda.current_stream(device), _side_stream(device)
     if batch.xyz.is_cuda:
         side.wait_stream(main)

@@ -1,0 +1,224 @@
+"""The innermost loops, written as LLVM vector code: a tile of sums stays in registers while products are added."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from functools import cache
+from typing import Any, NamedTuple, TypeAlias
+
+import numba
+from llvmlite import binding, ir
+from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
+from numba.extending import intrinsic
+
+Value: TypeAlias = Any
+"""A value in the code that is being generated."""
+
+
+class VectorUnit(NamedTuple):
+    name: str
+    lanes: int
+    """Floats in a register."""
+    shapes: tuple[tuple[int, int], ...]
+    """Rows by vectors of the tiles that fit the registers, the fastest first.
+
+    A tile of one row skips the inputs that are 0, as half are after ReLU. It gives the same sums as the others.
+    """
+
+
+AVX_512 = VectorUnit("AVX-512", 16, ((6, 4), (4, 6), (6, 3), (8, 2), (8, 1)))
+AVX2 = VectorUnit("AVX2", 8, ((6, 2), (4, 3), (8, 1), (1, 12), (1, 8), (1, 6)))
+NEON = VectorUnit("NEON", 4, ((6, 4), (4, 6), (6, 3), (8, 2), (8, 1)))
+SSE = VectorUnit("SSE", 4, ((4, 2), (8, 1)))
+
+
+def vector_unit(triple: str, features: str) -> VectorUnit:
+    if triple.startswith(("aarch64", "arm64")):
+        return NEON
+    present = features.split(",")
+    return AVX_512 if "+avx512f" in present else AVX2 if "+avx" in present else SSE
+
+
+_features = numba.config.CPU_FEATURES
+UNIT = vector_unit(binding.get_process_triple(), get_host_cpu_features() if _features is None else _features)
+LANES = UNIT.lanes
+MOST_ROWS = max(rows for rows, _ in UNIT.shapes)
+MASK_BITS = 64
+"""A mask tells which of this many inputs are not 0."""
+
+
+class Tile(NamedTuple):
+    shape: int
+    """Its place in `UNIT.shapes`."""
+    columns: int
+    padded: int
+    """The output channels, rounded up to whole tiles."""
+    skips_zeros: bool
+
+
+@cache
+def tile_for(outputs: int, half_are_zero: bool) -> Tile:
+    def cost(tile: Tile) -> float:
+        if tile.skips_zeros:
+            return tile.padded * (0.75 if half_are_zero else 1.5)
+        return tile.padded * (1.3 if tile.columns == LANES else 1)  # one vector a row waits for its loads
+
+    widths = [(rows, vectors * LANES) for rows, vectors in UNIT.shapes]
+    tiles = (Tile(shape, width, -(-outputs // width) * width, rows == 1) for shape, (rows, width) in enumerate(widths))
+    return min(tiles, key=cost)
+
+
+class _Code:
+    """A few words for writing loops over arrays in LLVM's language."""
+
+    def __init__(self, build: Any) -> None:
+        self.build, self.vector = build, ir.VectorType(ir.FloatType(), LANES)
+
+    def number(self, value: Value) -> Value:
+        return ir.IntType(64)(value) if isinstance(value, int) else value
+
+    def at(self, address: Value, index: Value, stride: Value = 1) -> Value:
+        return self.build.gep(address, [self.build.mul(self.number(index), self.number(stride))])
+
+    def index(self, array: Value, place: Value) -> Value:
+        return self.build.sext(self.build.load(self.at(array.data, place)), ir.IntType(64))
+
+    def width(self, array: Value) -> Value:
+        return self.build.extract_value(array.shape, 1)
+
+    def least(self, one: Value, other: Value) -> Value:
+        return self.build.select(self.build.icmp_signed("<", one, other), one, other)
+
+    def load(self, address: Value, vector: int = 0) -> Value:
+        return self.build.load(self.build.bitcast(self.at(address, vector * LANES), self.vector.as_pointer()), align=4)
+
+    def store(self, value: Value, address: Value, vector: int = 0) -> None:
+        self.build.store(value, self.build.bitcast(self.at(address, vector * LANES), self.vector.as_pointer()), align=4)
+
+    @contextmanager
+    def loop(self, start: Value, stop: Value, step: Value = 1) -> Iterator[Value]:
+        with cgutils.for_range_slice(self.build, *map(self.number, (start, stop, step))) as (index, _):
+            yield index
+
+    @contextmanager
+    def set_bits(self, mask: Value) -> Iterator[Value]:
+        build = self.build
+        left, (test, body, end) = cgutils.alloca_once_value(build, mask), [build.append_basic_block() for _ in range(3)]
+        build.branch(test)
+        build.position_at_end(test)
+        bits = build.load(left)
+        build.cbranch(build.icmp_unsigned("!=", bits, self.number(0)), body, end)
+        build.position_at_end(body)
+        build.store(build.and_(bits, build.sub(bits, self.number(1))), left)
+        yield build.cttz(bits, cgutils.true_bit)
+        build.branch(test)
+        build.position_at_end(end)
+
+    def each_shape(self, chosen: Value) -> Iterator[tuple[int, int]]:
+        """Code for every shape, of which the chosen one runs. So one compilation serves every network."""
+        for number, shape in enumerate(UNIT.shapes):
+            with self.build.if_then(self.build.icmp_signed("==", chosen, self.number(number))):
+                yield shape
+
+    def tile(
+        self, targets: Sequence[Value], lefts: Sequence[Value], left_step: Value, right: Value, right_step: Value,
+        steps: AbstractContextManager[Value], vectors: int,
+    ) -> None:  # fmt: skip
+        """targets[r][:] += sum over t of lefts[r][t * left_step] * right[t * right_step:]. A row may come twice."""
+        build, lane = self.build, ir.IntType(32)
+        kind = ir.FunctionType(self.vector, [self.vector] * 3)
+        multiply_add = cgutils.get_or_insert_function(build.module, kind, f"llvm.fmuladd.v{LANES}f32")
+        sums = [[cgutils.alloca_once_value(build, self.load(row, v)) for v in range(vectors)] for row in targets]
+        with steps as step:
+            rights = [self.load(self.at(right, step, right_step), v) for v in range(vectors)]
+            for left, totals in zip(lefts, sums, strict=True):
+                scalar = build.load(self.at(left, step, left_step))
+                first = build.insert_element(self.vector(ir.Undefined), scalar, lane(0))
+                spread = build.shuffle_vector(first, first, ir.VectorType(lane, LANES)(None))
+                for factor, total in zip(rights, totals, strict=True):
+                    build.store(build.call(multiply_add, [spread, factor, build.load(total)]), total)
+        for row, totals in zip(targets, sums, strict=True):
+            for vector, total in enumerate(totals):
+                self.store(build.load(total), row, vector)
+
+
+def _generated(write: Callable[..., None]) -> Any:
+    """Makes a function that writes code callable from a kernel, which passes it C-ordered arrays and whole numbers."""
+
+    def emit(context: Any, build: Any, signature: Any, arguments: Any) -> None:
+        values = zip(signature.args[0], cgutils.unpack_tuple(build, arguments[0]), strict=True)
+        write(
+            _Code(build),
+            *(
+                context.make_array(kind)(context, build, value)
+                if isinstance(kind, numba.types.Array)
+                else context.cast(build, value, kind, numba.int64)
+                for kind, value in values
+            ),
+        )
+
+    return intrinsic(lambda context, *kinds: (numba.void(numba.types.StarArgTuple(kinds)), emit))
+
+
+@_generated
+def add_products(
+    code: _Code, sums: Value, top: Value, x: Value, masks: Value, weights: Value, offset: Value, reads: Value,
+    writes: Value, first: Value, last: Value, shape: Value,
+) -> None:  # fmt: skip
+    """sums[writes[p] - top] += x[reads[p]] @ weights[offset], for the pairs p from `first` to `last`.
+
+    An offset's weights are packed strip by strip, so that a tile reads them in order.
+    """
+    build, inputs, outputs = code.build, code.width(x), code.width(sums)
+    matrix, final = code.at(weights.data, offset, code.width(weights)), build.sub(last, code.number(1))
+
+    def target(pair: Value) -> Value:
+        return code.at(sums.data, build.sub(code.index(writes, pair), top), outputs)
+
+    for rows, vectors in code.each_shape(shape):
+        columns = vectors * LANES
+        if rows > 1:
+            with code.loop(first, last, rows) as pair:
+                pairs = [code.least(build.add(pair, code.number(row)), final) for row in range(rows)]
+                lefts, targets = [code.at(x.data, code.index(reads, p), inputs) for p in pairs], [*map(target, pairs)]
+                with code.loop(0, outputs, columns) as column:
+                    strip, steps = code.at(matrix, column, inputs), code.loop(0, inputs)
+                    code.tile([code.at(row, column) for row in targets], lefts, 1, strip, columns, steps, vectors)
+            continue
+        # One row loads a weight for every product, so all pairs pass over a piece that fits the fastest cache.
+        with code.loop(0, outputs, columns) as column, code.loop(0, code.width(masks)) as word:
+            piece = code.at(code.at(matrix, column, inputs), word, MASK_BITS * columns)
+            with code.loop(first, last) as pair:
+                row = code.index(reads, pair)
+                left = code.at(code.at(x.data, word, MASK_BITS), row, inputs)
+                steps = code.set_bits(build.load(code.at(code.at(masks.data, word), row, code.width(masks))))
+                code.tile([code.at(target(pair), column)], [left], 1, piece, columns, steps, vectors)
+
+
+@_generated
+def add_outer_products(
+    code: _Code, sums: Value, left: Value, masks: Value, right: Value, count: Value, inputs: Value, shape: Value
+) -> None:
+    """sums[:inputs] += left[:count, :inputs].T @ right[:count]. Each array has room for a last, whole tile."""
+    outputs = code.width(sums)
+    for rows, vectors in code.each_shape(shape):
+        with code.loop(0, outputs, vectors * LANES) as column, code.loop(0, inputs, rows) as channel:
+            corner = code.at(code.at(sums.data, channel, outputs), column)
+            targets = [code.at(corner, row, outputs) for row in range(rows)]
+            lefts = [code.at(code.at(left.data, channel), row) for row in range(rows)]
+            steps = code.loop(0, count) if rows > 1 else code.set_bits(code.build.load(code.at(masks.data, channel)))
+            code.tile(targets, lefts, code.width(left), code.at(right.data, column), code.width(right), steps, vectors)
+
+
+@_generated
+def gather_rows(code: _Code, target: Value, source: Value, rows: Value, first: Value, count: Value) -> None:
+    """target[:count, :channels] = source[rows[first : first + count]]"""
+    build, channels = code.build, code.width(source)
+    in_vectors = build.and_(channels, code.number(-LANES))
+    with code.loop(0, count) as place:
+        origin = code.at(source.data, code.index(rows, build.add(first, place)), channels)
+        row = code.at(target.data, place, code.width(target))
+        with code.loop(0, in_vectors, LANES) as channel:
+            code.store(code.load(code.at(origin, channel)), code.at(row, channel))
+        with code.loop(in_vectors, channels) as channel:
+            build.store(build.load(code.at(origin, channel)), code.at(row, channel))
