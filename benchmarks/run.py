@@ -15,7 +15,7 @@ from workload import Workload
 
 from select_lightning.datasets.simulator import simulate
 from select_lightning.sparse import resolve_engine
-from select_lightning.sparse.numba_engine.tiles import UNIT
+from select_lightning.sparse.numba_engine.tiles import HAS_BFLOAT16, UNIT
 
 SIZES = [(1.0, 0.05), (0.5, 0.1), (0.25, 0.2)]
 
@@ -59,7 +59,8 @@ def main():
 
 def compare(part, workload, settings):
     peers = [(name, "MinkNet") for name in steps.installed_peers(workload.device)]
-    engines = dict.fromkeys(["torch", resolve_engine("auto", workload.device)])
+    fastest = resolve_engine("auto", workload.device)
+    engines = dict.fromkeys(["torch", fastest, *[steps.HALVED] * (fastest == "numba" and HAS_BFLOAT16)])
     results = {row: [] for row in [*peers, *((name, own) for own in settings.backbones for name in engines)]}
     failures = {}
     for row in list(results) * settings.repeats:

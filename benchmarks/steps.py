@@ -13,6 +13,7 @@ from select_lightning.training.losses import segmentation_loss
 from select_lightning.training.staging import stage
 
 BACKBONES = {"MinkNet": MinkNet, "SPVCNN": SPVCNN}
+HALVED = "numba bf16-mixed"
 CLASSES = 19
 LEAST_SECONDS = 1
 
@@ -29,10 +30,9 @@ def measure(name, backbone, training, workload, batches):
     device, on_gpu = workload.device, workload.device.type == "cuda"
     is_peer = name in installed_peers(device)
     if not is_peer:
-        model = SegmentationModule(
-            [str(number) for number in range(CLASSES)], BACKBONES[backbone](workload.width), name
-        )
-        dtype, transfer = torch.bfloat16 if on_gpu and torch.cuda.is_bf16_supported(False) else torch.float16, stage
+        classes = [str(number) for number in range(CLASSES)]
+        model = SegmentationModule(classes, BACKBONES[backbone](workload.width), name.split()[0])
+        dtype, transfer = torch.float16 if on_gpu and not torch.cuda.is_bf16_supported(False) else torch.bfloat16, stage
     else:
         model = PeerNet(installed_peers(device)[name](), CLASSES, workload.width)
         dtype, transfer = torch.float16, lambda batch, device: batch.to(device, non_blocking=True)
@@ -43,7 +43,7 @@ def measure(name, backbone, training, workload, batches):
 
     def step(batch):
         batch = transfer(batch, device)
-        with torch.autocast(device.type, dtype, enabled=on_gpu), torch.set_grad_enabled(training):
+        with torch.autocast(device.type, dtype, enabled=on_gpu or name == HALVED), torch.set_grad_enabled(training):
             encoding = model.encode(batch)
             if not training:
                 model.classifier(encoding.features).argmax(dim=1)[encoding.site_of_point]

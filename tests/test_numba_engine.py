@@ -6,6 +6,7 @@ import sys
 from copy import deepcopy
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 from dense import random_cells, sites_of_cells
@@ -19,7 +20,7 @@ from select_lightning.models import SPVCNN, MinkNet, SqnNet
 from select_lightning.models.layers import ConvNorm
 from select_lightning.sparse import create_engine
 from select_lightning.sparse.grid import Kernel
-from select_lightning.sparse.numba_engine import tiles
+from select_lightning.sparse.numba_engine import conv, tiles
 from select_lightning.sparse.numba_engine.grid import NumbaGrid
 
 
@@ -43,6 +44,27 @@ def test_every_operation_at_any_channel_count(mode, seed, share, inputs, outputs
     with torch.set_grad_enabled(has_gradients):
         sites = sites_of_cells(random_cells(seed, 7, share), levels=2)
         assert_matches_float64(network.train(mode in ("training", "teacher")), sites)
+
+
+@pytest.mark.skipif(not tiles.HAS_BFLOAT16, reason="the processor has no bfloat16 dot products")
+@pytest.mark.parametrize(("inputs", "outputs"), [(48, 64), (50, 97), (2, 6), (49, 48)])
+def test_bfloat16_products_are_those_of_rounded_factors(inputs, outputs):
+    pairs = NumbaGrid(sites_of_cells(random_cells(0, 9, 0.5)))._pairs_of(Kernel.CUBE, 0)
+    shapes = (pairs.rows, inputs), (27, inputs, outputs), (pairs.rows, outputs)
+
+    def products(x, weight, dz, halved):
+        return {
+            "forward": conv.convolve_with_moments(x, weight, pairs, halved)[0],
+            "inputs": conv.input_gradient(dz, weight, pairs.reversed(pairs.rows), halved),
+            "weights": conv.weight_gradient(x, dz, pairs, halved),
+        }
+
+    factors = [torch.randn(shape).bfloat16().float().numpy() for shape in shapes]
+    nudged = [values * np.float32(1.001) for values in factors]  # less than half of bfloat16's step
+    exact, rounded = products(*factors, False), products(*nudged, True)
+    is_paired = {"forward": inputs % 2 == 0, "inputs": outputs % 2 == 0, "weights": min(inputs, outputs) >= 48}
+    for name, paired in is_paired.items():
+        np.testing.assert_allclose(rounded[name], exact[name] * (1 if paired else 1.001**2), atol=1e-3)
 
 
 def test_many_blocks_and_parts():

@@ -46,7 +46,7 @@ class Stage(nn.Module):
     def forward(self, x: Features, grid: Grid, level: int, skipped: Features | None = None) -> Features:
         x = self.step(x, grid, level)
         if skipped is not None:
-            x = grid.concatenate([x, skipped])
+            x = torch.cat([x, skipped], dim=1)
         for block in self.blocks:
             x = block(x, grid, level + self.step.kernel.level_step)
         return x

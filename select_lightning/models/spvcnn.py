@@ -1,5 +1,6 @@
 from itertools import pairwise
 
+import torch
 from torch import nn
 
 from select_lightning.models.backbone import LIDAR_INPUTS, Backbone
@@ -31,4 +32,4 @@ class SPVCNN(Backbone):
         z1 = grid.interpolate(encoded[4], 4) + first(encoded[0], grid, 0)
         z2 = grid.interpolate(self.decode(grid.average(z1, 4), grid, 4, encoded), 2) + second(z1, grid, 0)
         z3 = self.decode(grid.average(z2, 2), grid, 2, encoded) + third(z2, grid, 0)
-        return grid.concatenate([z1, z2, z3])
+        return torch.cat([z1, z2, z3], dim=1)

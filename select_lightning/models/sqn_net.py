@@ -1,5 +1,6 @@
 from itertools import pairwise
 
+import torch
 from torch import nn
 
 from select_lightning.models.backbone import LIDAR_INPUTS, Backbone
@@ -24,7 +25,7 @@ class SqnNet(Backbone):
 
     def forward(self, x: Features, grid: Grid) -> Features:
         encoded = self.encode(x, grid)
-        y: Features = self.dropout(grid.concatenate([grid.nearest(encoded[level], level) for level in range(1, 5)]))
+        y: Features = self.dropout(torch.cat([grid.nearest(encoded[level], level) for level in range(1, 5)], dim=1))
         for layer in self.head:
             y = layer(y, grid, 0)
         return y

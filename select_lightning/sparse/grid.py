@@ -1,7 +1,6 @@
 """The engine interface: all that a network may ask of sparse geometry."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from enum import Enum
 from typing import Protocol, TypeAlias
 
@@ -67,10 +66,6 @@ class Grid(ABC):
 
         A single site has no variance, so it is normalised by the running statistics, which it leaves alone.
         """
-
-    def concatenate(self, parts: Sequence[Features]) -> Features:
-        """Features of one level, side by side."""
-        return torch.cat(list(parts), dim=1)
 
     @abstractmethod
     def interpolate(self, x: Features, level: int) -> Features:

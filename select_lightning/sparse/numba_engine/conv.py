@@ -7,10 +7,12 @@ from numba import get_num_threads, prange
 from numpy.typing import NDArray
 
 from select_lightning.sparse.numba_engine.arrays import Floats, Indices, Longs, empty
+from select_lightning.sparse.numba_engine.bfloat16 import pair_rows, paired_columns, paired_inputs
 from select_lightning.sparse.numba_engine.compiler import compiled, next_task, parallel
 from select_lightning.sparse.numba_engine.norm import activate, copy_with_moments, repeated
 from select_lightning.sparse.numba_engine.pairs import GRANULE, Pairs
 from select_lightning.sparse.numba_engine.tiles import (
+    HAS_BFLOAT16,
     MASK_BITS,
     MOST_ROWS,
     Tile,
@@ -23,6 +25,7 @@ from select_lightning.sparse.numba_engine.tiles import (
 BLOCK_FLOATS = 1 << 15
 """A block of output rows stays in the cache while all offsets pass over it."""
 FEWEST_TASKS = 16
+FEWEST_TO_PAIR = 48
 GATHERED_PAIRS = MASK_BITS
 PART_ROWS = 2048
 PARTIAL_FLOATS = 1 << 20
@@ -31,39 +34,48 @@ NOTHING, NO_MOMENTS, NO_MASKS = np.zeros(0, np.float32), np.zeros((0, 2, 0)), np
 
 
 def convolve(
-    x: Floats, weight: Floats, pairs: Pairs, affine: Floats, residual: Floats = NOTHING, relu: bool = False
+    x: Floats, weight: Floats, pairs: Pairs, halved: bool, affine: Floats, residual: Floats, relu: bool
 ) -> Floats:
-    """relu(convolution * scale + shift + residual), with the scale and the shift as the rows of `affine`."""
-    return _launch(x, weight, False, pairs, affine, residual, relu)[0]
+    """relu(convolution * scale + shift + residual), with the scale and the shift as the rows of `affine`.
+
+    If `halved`, the factors of the products may be rounded to bfloat16.
+    """
+    return _launch(x, weight, False, pairs, halved, affine, residual, relu)[0]
 
 
-def convolve_with_moments(x: Floats, weight: Floats, pairs: Pairs) -> tuple[Floats, NDArray[np.float64]]:
+def convolve_with_moments(x: Floats, weight: Floats, pairs: Pairs, halved: bool) -> tuple[Floats, NDArray[np.float64]]:
     """The convolution, and each channel's sum and sum of squares."""
-    z, moments = _launch(x, weight, False, pairs, None)
+    z, moments = _launch(x, weight, False, pairs, halved, None)
     return z, moments.sum(axis=0)
 
 
-def input_gradient(dz: Floats, weight: Floats, reverse: Pairs) -> Floats:
+def input_gradient(dz: Floats, weight: Floats, reverse: Pairs, halved: bool) -> Floats:
     unchanged = np.zeros((2, weight.shape[1]), np.float32)
     unchanged[0] = 1
-    return _launch(dz, weight, True, reverse, unchanged)[0]
+    return _launch(dz, weight, True, reverse, halved, unchanged)[0]
 
 
-def weight_gradient(x: Floats, dz: Floats, pairs: Pairs) -> Floats:
+def weight_gradient(x: Floats, dz: Floats, pairs: Pairs, halved: bool) -> Floats:
     """Rows are summed in parts, whose number follows from the sizes alone."""
-    shape, tile = (len(pairs.starts), x.shape[1], dz.shape[1]), _tile(x, dz.shape[1])
+    shape = len(pairs.starts), x.shape[1], dz.shape[1]
+    paired = halved and HAS_BFLOAT16 and min(shape[1:]) >= FEWEST_TO_PAIR
+    tile = _tile(x, dz.shape[1], paired)
     parts = max(1, min(pairs.rows // PART_ROWS, PARTIAL_FLOATS // math.prod(shape)))
     partial = empty(parts, *shape)
-    _weight_gradient(x, dz, *pairs[:3], tile.shape, tile.padded, tile.skips_zeros, partial, get_num_threads())
+    _weight_gradient(x, dz, *pairs[:3], tile.shape, tile.padded, tile.skips_zeros, paired, partial, get_num_threads())
     total: Floats = partial[0] if parts == 1 else partial.sum(axis=0)
     return total
 
 
 def _launch(
-    x: Floats, weight: Floats, transposed: bool, pairs: Pairs, affine: Floats | None, residual: Floats = NOTHING,
-    relu: bool = False,
+    x: Floats, weight: Floats, transposed: bool, pairs: Pairs, halved: bool, affine: Floats | None,
+    residual: Floats = NOTHING, relu: bool = False,
 ) -> tuple[Floats, NDArray[np.float64]]:  # fmt: skip
-    tile = _tile(x, outputs := weight.shape[1 if transposed else 2])
+    # With few products for each input, rounding the inputs would take longer than it saves.
+    paired = halved and HAS_BFLOAT16 and x.shape[1] % 2 == 0 and len(pairs.reads) >= 2 * len(x)
+    tile = _tile(x, outputs := weight.shape[1 if transposed else 2], paired)
+    if paired:
+        x, weight = paired_columns(x), paired_columns(weight) if transposed else paired_inputs(weight)
     _pack(weight, transposed, tile.columns, packed := empty(len(weight), x.shape[1] * tile.padded))
     masks = _row_masks(x) if tile.skips_zeros else NO_MASKS
     block = max(4, min(max(BLOCK_FLOATS // tile.padded, 512), pairs.rows // FEWEST_TASKS) // GRANULE) * GRANULE
@@ -74,8 +86,8 @@ def _launch(
     return y, moments
 
 
-def _tile(x: Floats, outputs: int) -> Tile:
-    return tile_for(outputs, x.shape[1] >= MASK_BITS // 2 and _share_of_zeros(x) > 0.4)
+def _tile(x: Floats, outputs: int, paired: bool) -> Tile:
+    return tile_for(outputs, x.shape[1] >= MASK_BITS // 2 and _share_of_zeros(x) > 0.4, paired)
 
 
 @compiled
@@ -175,22 +187,22 @@ def _aligned(size: int) -> Floats:
 @parallel
 def _weight_gradient(
     x: Floats, dz: Floats, reads: Indices, writes: Indices, starts: Longs, shape: int, padded: int, skips_zeros: bool,
-    partial: Floats, threads: int,
+    paired: bool, partial: Floats, threads: int,
 ) -> None:  # fmt: skip
     tasks = _counter()
     for _ in prange(threads):
-        _sum_parts(x, dz, reads, writes, starts, shape, padded, skips_zeros, partial, tasks)
+        _sum_parts(x, dz, reads, writes, starts, shape, padded, skips_zeros, paired, partial, tasks)
 
 
 @compiled
 def _sum_parts(
     x: Floats, dz: Floats, reads: Indices, writes: Indices, starts: Longs, shape: int, padded: int, skips_zeros: bool,
-    partial: Floats, tasks: Longs,
+    paired: bool, partial: Floats, tasks: Longs,
 ) -> None:  # fmt: skip
     (parts, offsets, inputs, outputs), granules = partial.shape, starts.shape[1] - 1
     flat = _aligned((inputs + MOST_ROWS) * padded)
     sums, left, right = flat.reshape(-1, padded), _gathered(inputs + MOST_ROWS), _gathered(padded)
-    masks = np.zeros(inputs, np.int64)
+    masks, paired_left, paired_right = np.zeros(inputs, np.int64), _gathered(inputs + MOST_ROWS), _gathered(padded)
     while True:
         part, offset = divmod(next_task(tasks), offsets)
         if part >= parts:
@@ -206,7 +218,11 @@ def _sum_parts(
                 for pair in range(count):
                     for channel in range(inputs):
                         masks[channel] |= np.int64(left[pair, channel] != 0) << pair
-            add_outer_products(sums, left, masks, right, count, inputs, shape)
+            if paired:
+                pair_rows(left, count, paired_left)
+                pair_rows(right, count, paired_right)
+            factors = (paired_left, paired_right, -(-count // 2)) if paired else (left, right, count)
+            add_outer_products(sums, factors[0], masks, factors[1], factors[2], inputs, shape)
         for channel in range(inputs):
             for column in range(outputs):
                 partial[part, offset, channel, column] = sums[channel, column]

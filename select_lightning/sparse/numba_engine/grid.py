@@ -1,6 +1,5 @@
 """The engine interface over the kernels."""
 
-from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
@@ -12,10 +11,10 @@ from select_lightning.core.sites import Encoding, Sites
 from select_lightning.sparse.engine import Engine
 from select_lightning.sparse.grid import Features, Grid, Kernel, Layer
 from select_lightning.sparse.nearest import NEAREST, distance_order
-from select_lightning.sparse.numba_engine.arrays import Floats, Longs, floats
+from select_lightning.sparse.numba_engine.arrays import Floats, Longs, floats, keep_freed_memory
 from select_lightning.sparse.numba_engine.compiler import use_threads
 from select_lightning.sparse.numba_engine.layer import infer, train
-from select_lightning.sparse.numba_engine.mix import Mixture, from_neighbours, mix, side_by_side
+from select_lightning.sparse.numba_engine.mix import Mixture, from_neighbours, mix
 from select_lightning.sparse.numba_engine.pairs import Pairs, cube_pairs, down_pairs, neighbour_table, point_pairs
 from select_lightning.sparse.numba_engine.voxelise import voxelise
 from select_lightning.sparse.trilinear import trilinear_shares
@@ -29,10 +28,11 @@ class NumbaEngine(Engine):
 
 
 class NumbaGrid(Grid):
-    """Rows are in key order, and float32 whatever the Trainer's precision."""
+    """Rows are in key order and float32. Under `bf16-mixed`, only the factors of the products are rounded."""
 
     def __init__(self, sites: Sites) -> None:
         use_threads()
+        keep_freed_memory()
         self.sites = sites
         self._pairs: dict[tuple[Kernel, int, bool], Pairs] = {}
 
@@ -44,9 +44,6 @@ class NumbaGrid(Grid):
         if not layer.norm.training and not torch.is_grad_enabled():
             return infer(layer, x, residual, pairs)
         return train(layer, x, residual, pairs, self._pairs_of(layer.kernel, level, reverse=True))
-
-    def concatenate(self, parts: Sequence[Features]) -> Features:
-        return side_by_side(parts)
 
     def interpolate(self, x: Features, level: int) -> Features:
         return self._to_level_0(x, level, *_corners(level), most=8)

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from select_lightning.sparse.grid import Features, Layer
+from select_lightning.sparse.grid import Features, Layer, compute_dtype
 from select_lightning.sparse.numba_engine import conv, norm
 from select_lightning.sparse.numba_engine.arrays import Floats, empty, floats
 from select_lightning.sparse.numba_engine.pairs import Pairs
@@ -14,7 +14,8 @@ from select_lightning.sparse.numba_engine.pairs import Pairs
 
 def infer(layer: Layer, x: Features, residual: Features | None, pairs: Pairs) -> Features:
     affine = _affine(layer, *_running_moments(layer))
-    return torch.from_numpy(conv.convolve(floats(x), floats(layer.weight), pairs, affine, _flat(residual), layer.relu))
+    y = conv.convolve(floats(x), floats(layer.weight), pairs, _is_halved(x), affine, _flat(residual), layer.relu)
+    return torch.from_numpy(y)
 
 
 def train(layer: Layer, x: Features, residual: Features | None, pairs: Pairs, reverse: Pairs) -> Features:
@@ -29,7 +30,8 @@ class _Layer(torch.autograd.Function):
         ctx: Any, x: Features, residual: Features | None, weight: Tensor, gamma: Tensor, beta: Tensor,
         bias: Tensor | None, layer: Layer, pairs: Pairs, reverse: Pairs,
     ) -> Features:  # fmt: skip
-        z, sums = conv.convolve_with_moments(floats(x), floats(weight), pairs)
+        ctx.halved = _is_halved(x)
+        z, sums = conv.convolve_with_moments(floats(x), floats(weight), pairs, ctx.halved)
         ctx.uses_batch = layer.norm.training and len(z) > 1
         ctx.mean, ctx.inverse = _batch_moments(layer, sums, len(z)) if ctx.uses_batch else _running_moments(layer)
         affine, y = _affine(layer, ctx.mean, ctx.inverse), empty(*z.shape)
@@ -54,14 +56,18 @@ class _Layer(torch.autograd.Function):
         dz = empty(*z.shape) if needs_residual else gated
         norm.through_norm(gated.reshape(-1), z.reshape(-1), norm.repeated(terms), dz.reshape(-1))
         gradients = (
-            conv.input_gradient(dz, weight, ctx.reverse) if needs_x else None,
+            conv.input_gradient(dz, weight, ctx.reverse, ctx.halved) if needs_x else None,
             gated if needs_residual else None,
-            conv.weight_gradient(x, dz, ctx.pairs) if needs_weight else None,
+            conv.weight_gradient(x, dz, ctx.pairs, ctx.halved) if needs_weight else None,
             d_gamma,
             d_beta,
             d_beta * ctx.scale * (not ctx.uses_batch) if needs_bias else None,
         )
         return *(None if values is None else torch.from_numpy(values) for values in gradients), None, None, None
+
+
+def _is_halved(x: Features) -> bool:
+    return compute_dtype(x) == torch.bfloat16
 
 
 def _flat(rows: Features | None) -> Floats:

@@ -1,6 +1,5 @@
-"""Moving features: between levels, as weighted sums of rows, and side by side."""
+"""Moving features between levels, as weighted sums of rows."""
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,24 +41,6 @@ class _Mix(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, dy: Features) -> tuple[Features, None]:
         return ctx.mixture.transposed(ctx.rows).of(dy), None
-
-
-def side_by_side(parts: Sequence[Features]) -> Features:
-    y: Tensor = _SideBySide.apply(*parts)  # type: ignore[no-untyped-call]
-    return y
-
-
-class _SideBySide(torch.autograd.Function):
-    """torch.cat, into memory that is quicker to touch."""
-
-    @staticmethod
-    def forward(ctx: Any, *parts: Features) -> Features:
-        ctx.widths = [part.shape[1] for part in parts]
-        return torch.cat(parts, dim=1, out=torch.from_numpy(empty(len(parts[0]), sum(ctx.widths))))
-
-    @staticmethod
-    def backward(ctx: Any, dy: Features) -> tuple[Features, ...]:
-        return tuple(torch.from_numpy(floats(part)) for part in dy.split(ctx.widths, dim=1))
 
 
 @compiled

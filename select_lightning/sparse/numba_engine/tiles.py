@@ -39,8 +39,9 @@ def vector_unit(triple: str, features: str) -> VectorUnit:
     return AVX_512 if "+avx512f" in present else AVX2 if "+avx" in present else SSE
 
 
-_features = numba.config.CPU_FEATURES
-UNIT = vector_unit(binding.get_process_triple(), get_host_cpu_features() if _features is None else _features)
+_features = get_host_cpu_features() if numba.config.CPU_FEATURES is None else numba.config.CPU_FEATURES
+UNIT = vector_unit(binding.get_process_triple(), _features)
+HAS_BFLOAT16 = UNIT is AVX_512 and "+avx512bf16" in _features.split(",")
 LANES = UNIT.lanes
 MOST_ROWS = max(rows for rows, _ in UNIT.shapes)
 MASK_BITS = 64
@@ -49,7 +50,7 @@ MASK_BITS = 64
 
 class Tile(NamedTuple):
     shape: int
-    """Its place in `UNIT.shapes`."""
+    """Its place in `UNIT.shapes`. The same shapes follow once more, for pairs of bfloat16."""
     columns: int
     padded: int
     """The output channels, rounded up to whole tiles."""
@@ -57,14 +58,14 @@ class Tile(NamedTuple):
 
 
 @cache
-def tile_for(outputs: int, half_are_zero: bool) -> Tile:
+def tile_for(outputs: int, half_are_zero: bool, paired: bool) -> Tile:
     def cost(tile: Tile) -> float:
         if tile.skips_zeros:
             return tile.padded * (0.75 if half_are_zero else 1.5)
         return tile.padded * (1.3 if tile.columns == LANES else 1)  # one vector a row waits for its loads
 
-    widths = [(rows, vectors * LANES) for rows, vectors in UNIT.shapes]
-    tiles = (Tile(shape, width, -(-outputs // width) * width, rows == 1) for shape, (rows, width) in enumerate(widths))
+    widths = enumerate([(rows, vectors * LANES) for rows, vectors in UNIT.shapes], len(UNIT.shapes) * paired)
+    tiles = (Tile(shape, width, -(-outputs // width) * width, rows == 1) for shape, (rows, width) in widths)
     return min(tiles, key=cost)
 
 
@@ -73,6 +74,7 @@ class _Code:
 
     def __init__(self, build: Any) -> None:
         self.build, self.vector = build, ir.VectorType(ir.FloatType(), LANES)
+        self.paired = False
 
     def number(self, value: Value) -> Value:
         return ir.IntType(64)(value) if isinstance(value, int) else value
@@ -91,6 +93,20 @@ class _Code:
 
     def load(self, address: Value, vector: int = 0) -> Value:
         return self.build.load(self.build.bitcast(self.at(address, vector * LANES), self.vector.as_pointer()), align=4)
+
+    def load_some(self, address: Value, wanted: Value) -> Value:
+        """The other lanes are 0, and their memory is not touched."""
+        pointer = self.build.bitcast(address, self.vector.as_pointer())
+        return self.call(f"llvm.masked.load.v{LANES}f32.p0", pointer, ir.IntType(32)(4), wanted, self.vector(None))
+
+    def spread(self, scalar: Value) -> Value:
+        lane = ir.IntType(32)
+        first = self.build.insert_element(ir.VectorType(scalar.type, LANES)(ir.Undefined), scalar, lane(0))
+        return self.build.shuffle_vector(first, first, ir.VectorType(lane, LANES)(None))
+
+    def call(self, name: str, *arguments: Value) -> Value:
+        kind = ir.FunctionType(self.vector, [argument.type for argument in arguments])
+        return self.build.call(cgutils.get_or_insert_function(self.build.module, kind, name), arguments)
 
     def store(self, value: Value, address: Value, vector: int = 0) -> None:
         self.build.store(value, self.build.bitcast(self.at(address, vector * LANES), self.vector.as_pointer()), align=4)
@@ -116,27 +132,30 @@ class _Code:
 
     def each_shape(self, chosen: Value) -> Iterator[tuple[int, int]]:
         """Code for every shape, of which the chosen one runs. So one compilation serves every network."""
-        for number, shape in enumerate(UNIT.shapes):
+        for number, shape in enumerate(UNIT.shapes * (1 + HAS_BFLOAT16)):
+            self.paired = number >= len(UNIT.shapes)
             with self.build.if_then(self.build.icmp_signed("==", chosen, self.number(number))):
                 yield shape
+
+    def multiply_add(self, left: Value, right: Value, total: Value) -> Value:
+        if not self.paired:
+            return self.call(f"llvm.fmuladd.v{LANES}f32", left, right, total)
+        bits = (self.build.bitcast(factor, ir.VectorType(ir.IntType(32), LANES)) for factor in (left, right))
+        return self.call("llvm.x86.avx512bf16.dpbf16ps.512", total, *bits)
 
     def tile(
         self, targets: Sequence[Value], lefts: Sequence[Value], left_step: Value, right: Value, right_step: Value,
         steps: AbstractContextManager[Value], vectors: int,
     ) -> None:  # fmt: skip
         """targets[r][:] += sum over t of lefts[r][t * left_step] * right[t * right_step:]. A row may come twice."""
-        build, lane = self.build, ir.IntType(32)
-        kind = ir.FunctionType(self.vector, [self.vector] * 3)
-        multiply_add = cgutils.get_or_insert_function(build.module, kind, f"llvm.fmuladd.v{LANES}f32")
+        build = self.build
         sums = [[cgutils.alloca_once_value(build, self.load(row, v)) for v in range(vectors)] for row in targets]
         with steps as step:
             rights = [self.load(self.at(right, step, right_step), v) for v in range(vectors)]
             for left, totals in zip(lefts, sums, strict=True):
-                scalar = build.load(self.at(left, step, left_step))
-                first = build.insert_element(self.vector(ir.Undefined), scalar, lane(0))
-                spread = build.shuffle_vector(first, first, ir.VectorType(lane, LANES)(None))
+                spread = self.spread(build.load(self.at(left, step, left_step)))
                 for factor, total in zip(rights, totals, strict=True):
-                    build.store(build.call(multiply_add, [spread, factor, build.load(total)]), total)
+                    build.store(self.multiply_add(spread, factor, build.load(total)), total)
         for row, totals in zip(targets, sums, strict=True):
             for vector, total in enumerate(totals):
                 self.store(build.load(total), row, vector)
@@ -214,11 +233,11 @@ def add_outer_products(
 def gather_rows(code: _Code, target: Value, source: Value, rows: Value, first: Value, count: Value) -> None:
     """target[:count, :channels] = source[rows[first : first + count]]"""
     build, channels = code.build, code.width(source)
-    in_vectors = build.and_(channels, code.number(-LANES))
-    with code.loop(0, count) as place:
-        origin = code.at(source.data, code.index(rows, build.add(first, place)), channels)
-        row = code.at(target.data, place, code.width(target))
-        with code.loop(0, in_vectors, LANES) as channel:
-            code.store(code.load(code.at(origin, channel)), code.at(row, channel))
-        with code.loop(in_vectors, channels) as channel:
-            build.store(build.load(code.at(origin, channel)), code.at(row, channel))
+    lanes = ir.VectorType(ir.IntType(32), LANES)(list(range(LANES)))
+    with code.loop(0, channels, LANES) as channel:
+        exists = build.icmp_signed("<", lanes, code.spread(build.trunc(build.sub(channels, channel), ir.IntType(32))))
+        with code.loop(0, count) as place:
+            origin = code.at(code.at(source.data, channel), code.index(rows, build.add(first, place)), channels)
+            code.store(
+                code.load_some(origin, exists), code.at(code.at(target.data, channel), place, code.width(target))
+            )
