@@ -56,7 +56,7 @@ def measure(name, backbone, training, workload, batches):
         optimizer.step()
 
     batches = list(workload.batches(batches))
-    for batch in batches if on_gpu else batches[:1]:  # compiles, tunes and captures
+    for batch in batches:  # compiles, tunes, captures, and takes its memory
         step(batch)
     if on_gpu:
         torch.cuda.reset_peak_memory_stats()

@@ -5,12 +5,10 @@ import torch.nn.functional as F
 
 from select_lightning.core import keys
 from select_lightning.core.sites import LEVELS, Sites
-from select_lightning.sparse.grid import Grid, Kernel
+from select_lightning.sparse.grid import Kernel
 
 
 class Dense:
-    concatenate = Grid.concatenate
-
     def __init__(self, cells, levels, side):
         """`cells` has a row of (scan, x, y, z) for each occupied cell."""
         occupied = torch.zeros(int(cells[:, 0].max()) + 1, side, side, side).index_put(

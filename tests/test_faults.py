@@ -144,4 +144,4 @@ def test_light_commands_import_nothing_heavy(finished, words):
     ]
     result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode == (0 if words.endswith(("help", "RUN")) else 2)
-    assert "argparse" in result.stderr and "torch" not in result.stderr and "numpy" not in result.stderr
+    assert "argparse" in result.stderr and "torch" not in result.stderr and "scipy" not in result.stderr

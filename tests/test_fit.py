@@ -56,7 +56,7 @@ def test_the_saved_config_repeats_the_run_and_the_terminal_follows_it(finished, 
     assert main(["fit", "--config", str(finished / "config.yaml"), "--run_dir", str(tmp_path)]) == 0
     assert_same_run(tmp_path, finished)
     shown, rounds = capsys.readouterr().out, rows(finished / "rounds.csv")
-    for text in ("5 to train on", "after epochs 2, 4", "6,000 points in all", "torch on cpu", "traffic-sign"):
+    for text in ("5 to train on", "after epochs 2, 4", "6,000 points in all", "numba on cpu", "traffic-sign"):
         assert text in shown
     assert "Epoch 2: loss" in shown and f"Round 1 after epoch 2, at mIoU {float(rounds[0]['miou']):.1f}:" in shown
 

@@ -7,13 +7,13 @@ from contextlib import suppress
 import downloads
 import numpy as np
 import pytest
+from project import CLASSES, Project, fill
 from test_formats import CSV, WRITERS
 
-from select_lightning.answers.store import Row
+from select_lightning.cli.asked import open_asked
 from select_lightning.core.errors import InputError
 from select_lightning.datasets import S3DIS, Custom, NuScenes, ScanNet, SemanticKITTI
-from select_lightning.labelling.csv_exchange import read_csv
-from select_lightning.labelling.delivery import Delivery
+from select_lightning.labelling.exchange import read_delivery
 from select_lightning.training.tiles import Tiler
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -106,10 +106,17 @@ def test_downloads(tmp_path, write, dataset, files):
 
 
 def test_answers(tmp_path):
-    truth = {("a", 17): 0, ("a", 230): 1, ("b/c", 4555): -1}
-    for content in damaged(b"round,scan,point,label\n0,a,17,car\n0,a,230,pole\n1,b/c,4555,ignore\n"):
-        (tmp_path / "a.csv").write_bytes(content)
-        asked = {"a": {point: Row(1, 0, "a", point) for point in (17, 230)}, "b/c": {4555: Row(2, 1, "b/c", 4555)}}
+    project = Project(tmp_path).add_scan("a")
+    assert project.fit() == 0
+    out, scans, read = (
+        fill(project.export("out"), lambda scan, point: CLASSES[point % 3]),
+        open_asked(project.run, None),
+        0,
+    )
+    for content in damaged((out / "requests.csv").read_bytes()):
+        (out / "requests.csv").write_bytes(content)
         with suppress(InputError):
-            read_csv(tmp_path / "a.csv", delivery := Delivery(["car", "pole"], asked))
-            assert delivery.answers.items() <= truth.items()
+            files = read_delivery(scans, out)
+            assert all(np.array_equal(own.labels, own.points % 3) for own in files)
+            read += bool(files)
+    assert read

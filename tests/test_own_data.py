@@ -108,12 +108,14 @@ def test_scans_without_labels_can_be_checked_but_not_fitted(own, tmp_path, capsy
     assert "label_field" in error_of(fit(own / "scans", tmp_path / "run", preset=preset), capsys)
 
 
-def test_a_resume_with_the_classes_in_another_order_is_refused(own, tmp_path, capsys):
+def test_a_resume_follows_classes_by_name_and_refuses_other_ids(own, tmp_path, capsys):
+    settings = "--trainer.max_epochs=3", f"--ckpt_path={own / 'run' / 'checkpoints' / 'last.ckpt'}"
+    preset = config(tmp_path, label_field="class", classes=CLASSES | {"wall": 2, "ground": 6})
+    assert "changed labels" in error_of(fit(own / "scans", tmp_path / "run", *settings, preset=preset), capsys)
     preset = config(tmp_path, label_field="class", classes=dict(reversed(CLASSES.items())))
-    start = f"--ckpt_path={own / 'run' / 'checkpoints' / 'last.ckpt'}"
-    assert "classes" in error_of(
-        fit(own / "scans", tmp_path / "run", "--trainer.max_epochs=3", start, preset=preset), capsys
-    )
+    assert fit(own / "scans", tmp_path / "run", *settings, preset=preset) == 0
+    assert rows(tmp_path / "run" / "picks.csv") == rows(own / "run" / "picks.csv")
+    assert summary(tmp_path / "run")["iou"] == summary(own / "run")["iou"]
 
 
 @pytest.mark.parametrize(

@@ -32,7 +32,7 @@ def run(tmp_path):
 
 def answers(run):
     store = AnswerStore.of_run(run)
-    return [{row.label for row in store.rows(request)} for request in range(1, 7)]
+    return [{None if label == -2 else label for label in own.labels.tolist()} for own in store.requests()]
 
 
 def opened(browser, address, problems):
@@ -73,7 +73,7 @@ def test_labelling_by_keyboard_in_two_tabs_and_across_a_kill(run, browser):
         page.mouse.up()
         page.wait_for_selector(f"body[aria-busy=false] #answer:has-text('{left} of')")
         assert press(page, "1") == "4" and press(page, "3") == "5"
-        assert [row.label for row in AnswerStore.of_run(run).rows(4)].count(0) == left
+        assert (AnswerStore.of_run(run).request(4).labels == 0).sum() == left
 
         assert press(other, "3") == "1" and "answered elsewhere" in other.inner_text("#message")
         assert press(other, " ", "ArrowRight", "2") == "5"
@@ -94,11 +94,13 @@ def test_labelling_by_keyboard_in_two_tabs_and_across_a_kill(run, browser):
 def test_only_the_page_itself_may_read_or_answer(run):
     with LabellingServer(Desk(open_asked(run, None)), 0) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        size = len(AnswerStore.of_run(run).rows(1))
+        size = len(AnswerStore.of_run(run).request(1).points)
 
         def status(path, label=None, **headers):
             connection = HTTPConnection(*server.server_address)
-            body = label and json.dumps({"request": 1, "seen": [None] * size, "labels": [label] * size})
+            body = label and json.dumps(
+                {"request": 1, "seen": [None] * size, "labels": [label] * size, "classes": CLASSES, "tab": "a"}
+            )
             headers = {
                 "Content-Type": "application/json",
                 **{key.replace("_", "-"): own for key, own in headers.items()},

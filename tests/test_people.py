@@ -45,7 +45,9 @@ def answer(run, root, folder, kind="csv"):
 
 
 def labels(run):
-    return [row.label for row in AnswerStore.of_run(run).rows()]
+    return [
+        None if label == -2 else label for own in AnswerStore.of_run(run).requests() for label in own.labels.tolist()
+    ]
 
 
 def test_people_who_know_the_truth_end_where_the_simulated_oracle_does(root, unlabelled, finished, run, tmp_path):
@@ -58,7 +60,7 @@ def test_people_who_know_the_truth_end_where_the_simulated_oracle_does(root, unl
         assert fit(unlabelled, run, HUMAN, LAST) == 0
     assert_same_run(run, finished)
     assert summary(run)["status"] == "finished" and summary(run)["mixed_voxels"] == summary(finished)["mixed_voxels"]
-    assert {row.guess is None for row in AnswerStore.of_run(run).rows() if row.round} == {False}
+    assert {own.guesses is None for own in AnswerStore.of_run(run).requests() if own.round} == {False}
 
     # An older checkpoint, or none, finds its requests answered and asks nobody again.
     answers = labels(run)
@@ -87,23 +89,20 @@ def test_partial_deliveries_repeats_corrections_and_a_new_run(unlabelled, run, t
     assert "not imported" in error_of(command("export", run, "--output", path.parent), capsys)
     assert command("import", run, "--input", path) == 0 and labels(run)[:3] == [0, -1, None]
     store = AnswerStore.of_run(run)
-    seen = [row.label for row in store.rows(1)]
-    assert store.answer(1, seen, [9, *seen[1:]]) and not store.answer(1, seen, [8, *seen[1:]])
+    seen = store.request(1).labels
+    assert store.answer(1, seen, np.r_[9, seen[1:]], "A") and not store.answer(1, seen, np.r_[8, seen[1:]], "B")
     assert command("import", run, "--input", path) == 0 and labels(run)[0] == 9
     write_rows(path, [first | {"label": "fence"}])
     capsys.readouterr()
     assert (
         command("import", run, "--input", path) == 0 and "0 points answered and 1 corrected" in capsys.readouterr().out
     )
-    with sqlite3.connect(store.path) as raw:
-        assert raw.execute("SELECT after FROM changes WHERE point = ?", (first["point"],)).fetchall() == [
-            (0,),
-            (9,),
-            (6,),
-        ]
 
     assert fit(unlabelled, run, HUMAN, LAST) == 0
-    assert rows(run / "picks.csv") == [first | {"label": "fence"}, second | {"label": "ignore"}]
+    assert rows(run / "picks.csv") == [
+        {key: row[key] for key in ("round", "scan", "point")} | {"label": name}
+        for row, name in ((first, "fence"), (second, "ignore"))
+    ]
     capsys.readouterr()
     assert command("status", run) == 0
     shown = [line.split() for line in capsys.readouterr().out.splitlines()]
@@ -122,7 +121,8 @@ def test_partial_deliveries_repeats_corrections_and_a_new_run(unlabelled, run, t
     [
         ({"label": "lorry"}, "'lorry' is an unknown class"),
         ({"round": "1"}, "says round 1"),
-        ({"point": "999999"}, "never asked for point 999999"),
+        ({"point": "999999"}, "is not in the scan"),
+        ({"point": "1"}, "has other coordinates"),
         ({"point": "1.200"}, "point is '1.200'"),
         ({"point": "1.2E+03"}, "point is '1.2E+03'"),
         ({"scan": "03/000000"}, "'03/000000'"),
@@ -164,18 +164,25 @@ def test_a_table_as_spreadsheets_save_it(root, run, tmp_path, save):
     people.answer_csv(path.parent, reader)
     path.write_bytes(save(path.read_text()).encode())
     assert command("import", run, "--input", path.parent) == 0
-    assert labels(run) == [reader.truth(row.scan)[row.point] for row in AnswerStore.of_run(run).rows()]
+    assert labels(run) == [
+        label for own in AnswerStore.of_run(run).requests() for label in reader.truth(own.scan)[own.points]
+    ]
 
 
 def test_the_layout_of_the_answer_store(run):
     with sqlite3.connect(run / "answers.sqlite") as raw:
         tables = [name for (name,) in raw.execute("SELECT name FROM sqlite_master WHERE type = 'table'")]
         layout = {name: " ".join(column[1] for column in raw.execute(f"PRAGMA table_info({name})")) for name in tables}
-        assert raw.execute("PRAGMA user_version").fetchone() == (1,)
+        assert raw.execute("PRAGMA user_version").fetchone() == (2,)
     assert layout == {
         "facts": "name value",
         "rounds": "round",
         "scans": "scan checksum",
-        "points": "request round scan point guess label exchanged",
-        "changes": "time scan point before after",
+        "classes": "id name position",
+        "former_names": "name id",
+        "requests": "request round scan size open points guesses",
+        "answers": "answer time person file counts",
+        "parts": "scan group_ answer places labels",
+        "totals": "scan group_ id points",
+        "exports": "file codes",
     }

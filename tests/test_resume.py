@@ -99,10 +99,10 @@ def test_two_commands_cannot_share_a_folder(root, own_run, capsys):
         ("--model.backbone=MinkNet", "model.backbone was SPVCNN and is now MinkNet"),
         ("--query.strategy=Random", "query.strategy was Select and is now Random"),
         ("--query.strategy.subset=9", "query.strategy.subset was 200 and is now 9"),
-        ("--query.budget=null", "query.budget was 6000 and is now None"),
-        ("--data.train_split=[0,1]", "data.train_split"),
+        ("--query.budget=50", "query.budget was 6000 and is now 50"),
+        ("--data.train_split=[0,1]", "missing training scan 02/000000"),
         ("--seed_everything=4", "seed_everything was 0 and is now 4"),
-        ("--trainer.max_epochs=9", "trainer.max_epochs was 5 and is now 9"),
+        ("--trainer.max_epochs=4", "trainer.max_epochs was 5 and is now 4"),
     ],
 )
 def test_a_resume_with_other_settings_is_refused_by_name(root, own_run, tmp_path, capsys, change, named):
@@ -118,12 +118,6 @@ def test_a_split_in_another_spelling_is_the_same_setting(root, own_run, finished
     assert_same_run(own_run, finished)
 
 
-def add_scan(root):
-    for folder, suffix in (("velodyne", ".bin"), ("labels", ".label")):
-        files = sequence(root, "01") / folder
-        shutil.copy(files / f"000000{suffix}", files / f"000007{suffix}")
-
-
 def change_value(path, dtype):
     values = np.fromfile(path, dtype)
     values[8] = 7 if values[8] != 7 else 9
@@ -133,7 +127,6 @@ def change_value(path, dtype):
 @pytest.mark.parametrize(
     ("change", "named"),
     [
-        (add_scan, "new training scan 01/000007"),
         (lambda root: change_value(sequence(root, "02") / "velodyne/000000.bin", "<f4"), "points in training scan 02/"),
         (
             lambda root: change_value(sequence(root, "03") / "labels/000000.label", "<u4"),

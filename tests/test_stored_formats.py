@@ -12,22 +12,34 @@ from select_lightning.runs.settings import flattened
 from select_lightning.training import checkpoints
 
 
-def test_the_layout_of_format_2(finished):
+def test_the_layout_of_format_3(finished):
     checkpoint = torch.load(finished / "checkpoints" / "last.ckpt", weights_only=True)
     ours, data, callbacks = checkpoint["select_lightning"], checkpoint["ActiveDataModule"], checkpoint["callbacks"]
-    assert (ours["format_version"], set(ours)) == (2, {"format_version", "devices", "inputs", "config"})
+    assert (ours["format_version"], set(ours)) == (3, {"format_version", "steps_per_epoch", "inputs", "config"})
     assert ours["config"]["model"]["backbone"]["class_path"] == "select_lightning.models.SPVCNN"
     assert ours["config"]["data"]["dataset"]["class_path"] == "select_lightning.datasets.SemanticPOSS"
-    assert set(data) == {"seed", "surveys", "labels", "pseudo_labels"}
+    assert set(data) == {"seed", "classes", "surveys", "labels", "pseudo_labels"}
     assert {name: column.dtype for name, column in data["labels"].items()} == dict.fromkeys(
         ("round", "scan", "point", "label"), torch.int32
     )
     assert {key for key, _ in flattened(data["surveys"])} == {
         f"{split}.{key}" for split in ("training", "validation") for key in ("scans", "checksums")
     }
-    assert set(callbacks["Recorder"]) == {"seconds", "epochs", "steps", "finished"}
+    assert set(callbacks["Recorder"]) == {"seconds"}
+    assert set(callbacks["ActiveQueryCallback"]) == {"history", "waiting", "epochs_done", "steps_done"}
     first = callbacks["ActiveQueryCallback"]["history"][0]
-    assert set(first) == {"number", "epoch", "voxels", "points", "total_points", "seconds", "loss", "scores", "mixed"}
+    assert set(first) == {
+        "number",
+        "epoch",
+        "voxels",
+        "points",
+        "total_points",
+        "seconds",
+        "loss",
+        "scores",
+        "mixed",
+        "given",
+    }
     assert set(first["scores"]) == {"miou", "miou_present", "miou_commonest_class", "iou", "support"}
     shapes = {
         "backbone.stem.0.weight": (27, 4, 2),
@@ -48,6 +60,22 @@ FORMAT_1_SETTINGS = {
 }
 
 
+def as_format_2(run):
+    checkpoint = torch.load(path := run / "checkpoints" / "last.ckpt")
+    ours, data, callbacks = checkpoint["select_lightning"], checkpoint["ActiveDataModule"], checkpoint["callbacks"]
+    config, query = ours["config"], callbacks["ActiveQueryCallback"]
+    del config["query"]["labels_from_files"], data["classes"]
+    checkpoint["select_lightning"] = {"format_version": 2, "devices": 1, "inputs": ours["inputs"], "config": config}
+    for survey in data["surveys"].values():
+        survey["checksums"] = survey["checksums"][:, :2].clone()
+    callbacks["Recorder"] |= {"epochs": query.pop("epochs_done"), "steps": query.pop("steps_done"), "finished": False}
+    query["finished"] = False
+    for entry in query["history"]:
+        del entry["given"]
+    torch.save(checkpoint, path)
+    (run / "config.yaml").write_text(yaml.safe_dump(config, sort_keys=False))
+
+
 def as_format_1(run):
     """Take out all that later formats added."""
     checkpoint = torch.load(path := run / "checkpoints" / "last.ckpt")
@@ -66,7 +94,7 @@ def as_format_1(run):
     (run / "config.yaml").write_text(yaml.safe_dump(config))
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_an_interrupted_run_validates_to_its_score_and_resumes_with_its_labels(
     root, finished, tmp_path, monkeypatch, capsys, version
 ):
@@ -77,8 +105,8 @@ def test_an_interrupted_run_validates_to_its_score_and_resumes_with_its_labels(
     with monkeypatch.context() as patch:
         patch.setattr("select_lightning.runs.terminal.Narrator.on_train_epoch_start", interrupt)
         assert fit(root, tmp_path) == 2
-    if version == 1:
-        as_format_1(tmp_path)
+    for earlier in [as_format_2, as_format_1][: 3 - version]:
+        earlier(tmp_path)
     inputs = checkpoints.read(tmp_path / "checkpoints" / "last.ckpt")["select_lightning"]["inputs"]
     assert inputs == {"x": 1, "y": 1, "z": 1, "intensity": 255}
     picks, summary = rows(tmp_path / "picks.csv"), json.loads((tmp_path / "summary.json").read_text())

@@ -1,15 +1,19 @@
 """The oracle that takes days: requests go into the answer store, and the run's labels are read back from it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 
-from select_lightning.active.round import Round, count_mixed
-from select_lightning.answers.store import AnswerStore, Row
+from select_lightning.active.round import Round
+from select_lightning.answers.database import CANNOT_TELL, NO_ANSWER, Ints
+from select_lightning.answers.merging import OTHER_RUN, SCAN_FILES, Labels
+from select_lightning.answers.store import AnswerStore, Request
 from select_lightning.core.errors import InputError, require
 from select_lightning.core.scan import IGNORE, Pick
 from select_lightning.labels import LabelTable
+from select_lightning.labels.table import GIVEN, Entry
 from select_lightning.training import ActiveDataModule
 from select_lightning.training.inference import Predictor
 
@@ -21,62 +25,97 @@ class People:
     store: AnswerStore
     data: ActiveDataModule
 
-    def ask(self, number: int, picks: Sequence[Pick], predictor: Predictor | None) -> None:
-        data = self.data
-        if data.ranks.own:
-            return
-        points = [
-            (request, pick, place, point)
-            for request, pick in enumerate(picks, 1)
-            for place, point in enumerate(pick.points.tolist())
-        ]
-        guesses = self._guesses(picks, predictor) if predictor else [None] * len(points)
-        rows = (
-            Row(request, number, pick.scan, point, guess, None if pick.answers is None else int(pick.answers[place]))
-            for (request, pick, place, point), guess in zip(points, guesses, strict=True)
-        )
-        checksums = data.surveys["training"].checksums()
-        facts = {"classes": data.classes, "root": str(data.root.absolute())}
-        self.store.ask(number, rows, {pick.scan: checksums[pick.scan] for pick in picks}, facts)
-
-    def collect(self, history: list[Round], alone: bool = False) -> bool:
-        """Make the run's labels those of the store, corrections included. False while the last round has none."""
-        rows = [] if self.data.ranks.own else self._rows(len(history))
-        rows = rows if alone else self.data.ranks.gather(rows)[0]
-        answered = [row for row in rows if row.label is not None]
-        self.data.labels.load_rows((row.round, row.scan, row.point, row.label or 0) for row in answered)
-        self.data.asked.load_rows((row.round, row.scan, row.point, IGNORE) for row in rows if row.label is None)
-        for entry in history:
-            asked, known = ([row for row in own if row.round == entry.number] for own in (rows, answered))
-            entry.voxels, entry.points = len({row.request for row in asked}), len(asked)
-            entry.total_points = sum(row.round <= entry.number for row in answered)
-            entry.mixed = count_mixed(
-                *torch.tensor([(row.request, row.label) for row in known], dtype=torch.long).view(-1, 2).T
-            )
-        return bool(known or not asked)
-
-    def _rows(self, rounds: int) -> list[Row]:
-        store, data = self.store, self.data
+    def describe_run(self, rounds: int) -> None:
+        """Tell the store today's classes and scans. Refuses a change that would spoil its labels."""
+        store, data, checksums = self.store, self.data, self.data.surveys["training"].checksums()
         if store.rounds < rounds:
             raise InputError(
                 f"{store.path} is missing, or lacks round {rounds - 1}. Copy it there from the run that asked."
             )
-        require(
-            data.classes == store.classes, "The list of classes", data.classes, f"that of {store.path}: {store.classes}"
-        )
-        checksums = data.surveys["training"].checksums()
-        if absent := set(store.checksums()) - set(checksums):
+        in_use = store.checksums(in_use=True) if store.path.exists() else {}
+        if absent := in_use.keys() - checksums.keys():
             raise InputError(
-                f"{store.path} asked about scan {min(absent)}, which is not in data.train_split. Restore it."
+                f"{store.path} has answers for scan {min(absent)}, which is not in data.train_split. Restore it."
             )
-        store.require_unchanged(checksums)
-        return [row for row in store.rows() if row.round < rounds]
+        data.reader.require_unchanged(in_use, checksums, store.path)
+        store.describe(data.classes, checksums, data.root)
 
-    def _guesses(self, picks: Sequence[Pick], predictor: Predictor) -> list[int | None]:
-        total = sum(len(pick.points) for pick in picks)
-        places, guesses = LabelTable(self.data.train_scans), torch.zeros(total, dtype=torch.long)
-        places.add(0, picks, torch.arange(total))
+    def take_from_files(self) -> None:
+        def labelled() -> Iterator[Labels]:
+            for scan in filter(reader.has_labels, self.data.train_scans):
+                points, truth = reader.with_truth(scan)
+                self.data.surveys["training"].require_a_label_a_row(points, truth)
+                rows = points.rows[truth[points.rows] != IGNORE]
+                yield Labels(scan, rows.numpy(), truth[rows].numpy(), SCAN_FILES)
+
+        reader = self.data.reader
+        self.store.take_in(labelled(), "the scans' files")
+
+    def take_from_run(self, entries: Sequence[Entry]) -> None:
+        of_scan: dict[str, list[Entry]] = {}
+        for entry in entries:
+            of_scan.setdefault(entry.scan, []).append(entry)
+        joined = (
+            Labels(
+                scan,
+                np.concatenate([one.points for one in own]),
+                np.concatenate([one.labels for one in own]),
+                OTHER_RUN,
+            )
+            for scan, own in of_scan.items()
+        )
+        self.store.take_in(joined, "another run")
+
+    def ask(self, number: int, picks: Sequence[Pick], predictor: Predictor | None) -> None:
+        if self.data.ranks.own:
+            return
+        guesses = self._guesses(picks, predictor) if predictor else [None] * len(picks)
+        requests = (
+            Request(0, number, pick.scan, pick.points.numpy(), np.full(len(pick.points), NO_ANSWER), guessed)
+            for pick, guessed in zip(picks, guesses, strict=True)
+        )
+        self.store.ask(number, requests)
+        self.take_from_run(
+            [
+                Entry(number, pick.scan, pick.points.numpy(), pick.answers.numpy())
+                for pick in picks
+                if pick.answers is not None
+            ]
+        )
+
+    def collect(self, history: list[Round], alone: bool = False) -> bool:
+        """Make the run's labels those of the store, corrections included. False while the run has to wait for some."""
+        read = ([], []) if self.data.ranks.own else self._read(len(history))
+        requests, given = read if alone else self.data.ranks.gather(read)[0]
+        answered, still_open = (
+            [
+                Entry(one.round, one.scan, one.points[own := (one.labels == NO_ANSWER) == is_open], one.labels[own])
+                for one in requests
+            ]
+            for is_open in (False, True)
+        )
+        self.data.labels.load([*answered, *(Entry(GIVEN, *labels[:3]) for labels in given)])
+        self.data.asked.load(entry._replace(labels=np.full(len(entry.points), IGNORE)) for entry in still_open)
+        if not history:
+            return False
+        history[-1].given, total = sum(len(labels.points) for labels in given), 0
+        for entry in history:
+            asked, known = ([one for one in own if one.round == entry.number] for own in (requests, answered))
+            entry.voxels, entry.points = len(asked), sum(len(one.points) for one in asked)
+            entry.total_points = entry.given + (total := total + (new := sum(len(one.points) for one in known)))
+            entry.mixed = sum(len(set(one.labels.tolist()) - {CANNOT_TELL}) > 1 for one in known)
+        return bool(new or not asked) and (self.data.has_labels_to_train_on or not len(self.data.asked))
+
+    def _read(self, rounds: int) -> tuple[list[Request], list[Labels]]:
+        store, classes = self.store, self.data.classes
+        require(classes == store.classes, "The list of classes", classes, f"that of {store.path}: {store.classes}")
+        return [request for request in store.requests() if request.round < rounds], store.given()
+
+    def _guesses(self, picks: Sequence[Pick], predictor: Predictor) -> list[Ints | None]:
+        sizes = [len(pick.points) for pick in picks]
+        places, guesses = LabelTable(self.data.train_scans), torch.zeros(sum(sizes), dtype=torch.long)
+        places.add(0, picks, torch.arange(sum(sizes)))
         for batch in self.data.pool_dataloader(list(dict.fromkeys(pick.scan for pick in picks))):
             rows, place = places.of_batch(batch)
             guesses[place] = predictor.predict(batch)[rows]
-        return list(guesses.tolist())
+        return [own.numpy() for own in guesses.split(sizes)]

@@ -21,7 +21,7 @@ def choose(strategy: QueryStrategy, pool: TrainingPool, per_scan: int | None, ps
         offered = afford(strategy.select_across(pool, None), pool.allowance)
     else:
         offered = afford(strategy.select(pool, per_scan), pool.allowance)
-    pseudo_labels.load_rows(())
+    pseudo_labels.load(())
     if guesses := [pick.guesses for pick in offered if pick.guesses is not None]:
         pseudo_labels.add(pool.round_number, [pick for pick in offered if pick.guesses is not None], torch.cat(guesses))
     return [pick for pick in offered if pick.guesses is None]

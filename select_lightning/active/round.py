@@ -26,6 +26,8 @@ class Round:
 
     mixed: int | None = None
     """The voxels that turned out to hold more than one class."""
+    given: int = 0
+    """Those of `total_points` that nobody asked for."""
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:

@@ -15,6 +15,7 @@ from select_lightning.core.files import replace_text
 from select_lightning.core.words import counted
 from select_lightning.reports.groups import COMPARISON
 from select_lightning.runs.folder import RunFolder
+from select_lightning.runs.settings import require_same_experiment
 
 
 def run(options: Namespace) -> None:
@@ -70,6 +71,10 @@ def _job(lineup: Lineup, name: str, seed: int, config: dict[str, Any]) -> Job | 
     """None for a run that has finished."""
     folder = RunFolder(lineup.run_dir / name / f"seed{seed}")
     if folder.used:
+        if folder.config.exists():
+            require_same_experiment(
+                folder.configured(), {**config, "seed_everything": seed}, f"the run in {folder.path}"
+            )
         folder.starting_point({**config, "seed_everything": seed}, "last")
     if folder.finished:
         return None

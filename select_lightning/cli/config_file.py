@@ -8,6 +8,7 @@ from typing import Any
 import yaml
 
 from select_lightning.core.errors import InputError
+from select_lightning.core.run_files import RunFiles
 
 PRESETS = Path(__file__).parents[1] / "configs"
 
@@ -33,8 +34,9 @@ def overlay_of(strategy: str) -> dict[str, Any]:
 
 def read_config(name: str) -> dict[str, Any]:
     """`name` may also be the settings themselves, in braces."""
+    path = None if name.startswith("{") else find_config(name)
     try:
-        config = yaml.load(name if name.startswith("{") else find_config(name).read_bytes(), _StrictLoader)
+        config = yaml.load(path.read_bytes() if path else name, _StrictLoader)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise InputError(f"{name}{line} is not valid YAML: {error.problem}.") from None
@@ -42,6 +44,8 @@ def read_config(name: str) -> dict[str, Any]:
         raise InputError(f"{name} is not UTF-8 text. Save it as UTF-8.") from None
     if not isinstance(config, dict | None):
         raise InputError(f"{name} must hold settings as 'key: value', as the presets do.")
+    if path and config and "run_dir" in config and (run := RunFiles(path.parent)).config == path and run.holds_a_run:
+        config["run_dir"] = str(run.path)  # wherever it has been moved or copied to
     # A section whose lines are all commented out changes nothing.
     return {key: value for key, value in (config or {}).items() if value is not None}
 

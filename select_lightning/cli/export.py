@@ -10,12 +10,14 @@ from select_lightning.labelling.exchange import export
 def run(options: Namespace) -> None:
     scans = open_asked(options.run_dir, options.root)
 
-    if not (rows := export(scans, options.output, options.format, options.all)):
+    if not (requests := export(scans, options.output, options.format, options.all)):
         print("Every request is answered, so nothing was written. Add --all to review the answers.")
         return
-    voxels, files = len({row.request for row in rows}), len({row.scan for row in rows})
+    points, files = sum(len(request.points) for request in requests), len({request.scan for request in requests})
     print(
-        f"Wrote {counted(voxels, 'voxel')} ({counted(len(rows), 'point')} in {counted(files, 'scan')}) "
+        f"Wrote {counted(len(requests), 'voxel')} ({counted(points, 'point')} in {counted(files, 'scan')}) "
         f"to {options.output}."
     )
+    if options.format == "point_labeler":
+        print("Start point_labeler from inside that folder, where it finds labels.xml and settings.cfg.")
     print(f"Then: select-lightning import {options.run_dir} --input {options.output}")

@@ -12,14 +12,15 @@ from select_lightning.core.errors import require
 from select_lightning.core.words import counted
 from select_lightning.runs.folder import RunFolder, stored_config
 from select_lightning.runs.picture import draw_picture
-from select_lightning.runs.plan import plan
+from select_lightning.runs.plan import growth_notes, plan
 from select_lightning.runs.recorder import Recorder
 from select_lightning.runs.scene import Scene
 from select_lightning.runs.scene_file import write_scene
-from select_lightning.runs.settings import require_same_experiment
+from select_lightning.runs.settings import growth
 from select_lightning.runs.terminal import Narrator
 from select_lightning.runs.wandb_mirror import WandbMirror
 from select_lightning.training import checkpoints
+from select_lightning.training.new_classes import follow_classes
 from select_lightning.training.ranks import Ranks
 
 
@@ -34,7 +35,7 @@ def run(options: Namespace) -> None:
     # Nothing is written until every check has passed, so a mended command can simply be run again.
     with Ranks.before_fit(trainer).waiting_for_first():
         if trainer.is_global_zero:
-            opening = _check(experiment, trainer, config, folder.starting_point(config, asked))
+            opening, grown = _check(experiment, trainer, config, folder.starting_point(config, asked))
     if not trainer.is_global_zero:  # the first rank keeps the folder
         trainer.fit(model, datamodule=data, ckpt_path=folder.locate(asked))
         return
@@ -45,16 +46,19 @@ def run(options: Namespace) -> None:
         points_per_voxel = query.history[0].points / max(query.history[0].voxels, 1)
         terminal.show_plan({**plan(trainer, model, data, query, points_per_voxel), "Folder": str(folder.path)})
         if asked:
-            terminal.say(opening)
+            terminal.say("\n".join(opening))
         if start and (replaced := folder.adopt(start)):
             terminal.say(f"The folder's own checkpoint is kept as {replaced}.")
+        if grown:
+            terminal.say(f"The checkpoint from before the change is kept as {folder.replace_checkpoint(grown)}.")
+            start = folder.checkpoint
         failed = True
         try:
             trainer.fit(model, datamodule=data, ckpt_path=start)
             failed = False
         finally:
             mirror.finish(failed)
-        _conclude(experiment, trainer, folder, recorder)
+        _conclude(experiment, trainer, folder)
 
 
 def _require_an_end(trainer: Trainer) -> None:
@@ -65,28 +69,40 @@ def _require_an_end(trainer: Trainer) -> None:
     require(batches > 0, "trainer.limit_train_batches", batches, "above 0")
 
 
-def _check(experiment: Experiment, trainer: Trainer, config: dict[str, Any], start: Path | None) -> str:
-    """Refuse what cannot run, the quickest checks first. Returns what to say about a resume."""
-    data = experiment.datamodule
+def _check(
+    experiment: Experiment, trainer: Trainer, config: dict[str, Any], start: Path | None
+) -> tuple[list[str], dict[str, Any] | None]:
+    """Refuse what cannot run, the quickest checks first.
+
+    Returns what to say about a resume, and the checkpoint of a run that has grown.
+    """
+    model, data, query = experiment.model, experiment.datamodule, experiment.query
     checkpoint = checkpoints.read(start) if start else None
-    if start and checkpoint:
-        require_same_experiment(stored_config(checkpoint, start), config, f"checkpoint {start}")
+    changes = growth(stored_config(checkpoint, start), config, f"checkpoint {start}") if start and checkpoint else []
     experiment.wandb.require_login()
-    if checkpoint:
-        experiment.model.on_load_checkpoint(checkpoint)
     data.prepare_data()
     data.setup("fit")
-    experiment.query.require_needs(trainer, experiment.model, data)
+    query.require_needs(trainer, model, data)
     if checkpoint is None:
-        experiment.model.join(trainer)
-        experiment.query.start(experiment.model, data)
-        return "The run has no checkpoint yet, so it starts at epoch 0."
+        model.join(trainer)
+        query.start(model, data)
+        query.update_store(data)
+        return ["The run has no checkpoint yet, so it starts at epoch 0."], None
     data.load_state_dict(checkpoint[type(data).__qualname__])
-    experiment.query.load_state_dict(checkpoint["callbacks"][experiment.query.state_key])
-    return f"Resuming from {start}, after epoch {checkpoint['epoch'] + 1}."
+    query.load_state_dict(checkpoint["callbacks"][query.state_key])
+    query.update_store(data)
+    opening = f"Resuming from {start}, after epoch {query.epochs_done}."
+    if not (changes := changes + data.growth):
+        return [opening], None
+    follow_classes(checkpoint, data.classes)
+    query.follow_classes(data.classes)
+    checkpoint["callbacks"][query.state_key] = query.state_dict()
+    checkpoint[type(data).__qualname__], checkpoint[checkpoints.SECTION]["config"] = data.state_dict(), config
+    lr = checkpoint["optimizer_states"][0]["param_groups"][0]["lr"]
+    return [opening, *growth_notes(trainer, model, data, query, changes, lr)], checkpoint
 
 
-def _conclude(experiment: Experiment, trainer: Trainer, folder: RunFolder, recorder: Recorder) -> None:
+def _conclude(experiment: Experiment, trainer: Trainer, folder: RunFolder) -> None:
     data, terminal = experiment.datamodule, experiment.terminal
     if experiment.query.waiting:
         last, place = experiment.query.history[-1], shlex.quote(str(folder.path))
@@ -99,8 +115,8 @@ def _conclude(experiment: Experiment, trainer: Trainer, folder: RunFolder, recor
         return
     if len(data.asked):
         terminal.say(f"{counted(len(data.asked), 'point')} that were asked for have no answer, and were left out.")
-    if not recorder.finished:
-        terminal.say(f"Stopped early, with {recorder.epochs} epochs saved. Add --ckpt_path last to go on.")
+    if not experiment.query.is_finished(trainer):
+        terminal.say(f"Stopped early, with {experiment.query.epochs_done} epochs saved. Add --ckpt_path last to go on.")
         return
     module, edge = experiment.model.to(trainer.strategy.root_device), experiment.query.edge
     scenes = Scene.most_labelled(module, data), Scene.unseen(module, data)

@@ -1,6 +1,7 @@
 """select-lightning import"""
 
 from argparse import Namespace
+from getpass import getuser
 
 from select_lightning.cli.asked import open_asked
 from select_lightning.core.words import counted
@@ -9,15 +10,17 @@ from select_lightning.labelling.exchange import read_delivery
 
 def run(options: Namespace) -> None:
     scans = open_asked(options.run_dir, options.root)
-
-    store, delivery = scans.store, read_delivery(scans, options.input)
-    store.take_in(delivery.answers)
-    before = [own.label for row in store.rows() if (own := delivery.asked[row.scan][row.point]).label != row.label]
-    new, (still_open, total) = before.count(None), store.progress()
+    points = scans.store.take_in(read_delivery(scans, options.input, options.all), options.person or getuser())
     print(
-        f"{counted(new, 'point')} answered and {len(before) - new:,} corrected; "
-        f"{len(delivery.answers) - len(before):,} were known."
+        f"{counted(points['answered'], 'point')} answered and {points['corrected']:,} corrected; "
+        f"{points['known']:,} were known."
     )
-    if delivery.beyond:
-        print(f"{counted(delivery.beyond, 'point')} outside the requests had labels, which were left out.")
+    if points["given"]:
+        print(f"{counted(points['given'], 'point')} outside the requests had labels, which count as given.")
+    if points["outdated"]:
+        print(
+            f"{counted(points['outdated'], 'point')} had labels that were changed later, and the later ones stand. "
+            "To change those, edit a new `export --all`."
+        )
+    still_open, total = scans.store.progress()
     print(f"{still_open:,} of {total:,} voxels are open.")

@@ -40,12 +40,16 @@ def command_parser() -> ArgumentParser:
     label.add_argument("--port", type=int, default=8765, metavar="N", help="8765 if unset; 0 takes any that is free")
     export = _run_with_scans(command("export", "write a run's open requests for another labelling tool"))
     export.add_argument("--output", type=_path, required=True, metavar="DIR")
-    export.add_argument("--format", type=str.lower, choices=("csv", "ply", "point_labeler"), default="csv")
+    export.add_argument("--format", type=str.lower, choices=("csv", "ply", "las", "point_labeler"), default="csv")
     export.add_argument("--all", action="store_true", help="answered requests too, to review or correct them")
     take_in = _run_with_scans(
-        command("import", "take in answers from exported files", " If one is wrong, none is taken.")
+        command(
+            "import", "take in answers from exported files or corrected predictions", " If one is wrong, none is taken."
+        )
     )
     take_in.add_argument("--input", type=_path, required=True, metavar="DIR|FILE")
+    take_in.add_argument("--all", action="store_true", help="of a corrected prediction, the unedited labels too")
+    take_in.add_argument("--person", metavar="NAME", help="who gave these answers; your login name if unset")
     command("status", "show what is asked, answered and outstanding").add_argument(
         "run_dir", type=_path, metavar="RUN_DIR"
     )

@@ -4,7 +4,10 @@ from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from select_lightning.answers.store import AnswerStore, Row
+from rich.console import Console
+from rich.table import Column, Table
+
+from select_lightning.answers.store import AnswerStore
 from select_lightning.core.errors import InputError
 from select_lightning.core.run_files import RunFiles
 from select_lightning.formats.table import read_table
@@ -20,39 +23,39 @@ def run(options: Namespace) -> None:
         print(f"Status: {summary['status']}, after {summary['epochs']} epochs{score}\n")
     if files.answers.exists():
         store = AnswerStore(files.answers)
-        rows, names = store.rows(), [*store.classes, "cannot tell"]
-        _show_rounds(rows, store.rounds)
-        _show_classes(
-            names, Counter((row.round, names[row.label]) for row in rows if row.label is not None), store.rounds
+        header = [
+            "Round",
+            "Voxels asked",
+            "answered",
+            "outstanding",
+            "Points asked",
+            "outstanding",
+            "Scans outstanding",
+        ]
+        _show(
+            header,
+            ([number, asked, asked - left, left, *rest] for number, asked, left, *rest in store.progress_by_round()),
         )
+        names = [*store.classes, "cannot tell"]
+        counts = Counter({(number, names[label]): points for (number, label), points in store.totals().items()})
+        _show_classes(names, counts, store.rounds)
     elif files.picks.exists():
-        counts = Counter((int(number), label) for _, (number, label) in read_table(files.picks, ("round", "label")))
-        _show_classes(
-            sorted({label for _, label in counts}), counts, max((number + 1 for number, _ in counts), default=0)
-        )
+        rows = read_table(files.picks, ("round", "label"))
+        counts = Counter((int(number) if number else None, label) for _, (number, label) in rows)
+        rounds = max((number + 1 for number, _ in counts if number is not None), default=0)
+        _show_classes(sorted({label for _, label in counts}), counts, rounds)
 
 
-def _show_rounds(rows: list[Row], rounds: int) -> None:
-    table = []
-    for number in range(rounds):
-        asked = [row for row in rows if row.round == number]
-        still_open = [row for row in asked if row.label is None]
-        voxels, open_voxels = (len({row.request for row in own}) for own in (asked, still_open))
-        scans = len({row.scan for row in still_open})
-        table.append([number, voxels, voxels - open_voxels, open_voxels, len(asked), len(still_open), scans])
-    _show(
-        ["Round", "Voxels asked", "answered", "outstanding", "Points asked", "outstanding", "Scans outstanding"], table
-    )
-
-
-def _show_classes(names: Sequence[str], counts: Counter[tuple[int, str]], rounds: int) -> None:
-    table = ([name, *(own := [counts[number, name] for number in range(rounds)]), sum(own)] for name in names)
-    _show(["Points labelled", *(f"Round {number}" for number in range(rounds)), "All"], table)
+def _show_classes(names: Sequence[str], counts: Counter[tuple[int | None, str]], rounds: int) -> None:
+    columns: dict[int | None, str] = {number: f"Round {number}" for number in range(rounds)}
+    if any(number is None for number, _ in counts):
+        columns[None] = "Given"
+    table = ([name, *(points := [counts[number, name] for number in columns]), sum(points)] for name in names)
+    _show(["Points labelled", *columns.values(), "All"], table)
 
 
 def _show(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    table = [header, *([f"{cell:,}" if isinstance(cell, int) else str(cell) for cell in row] for row in rows)]
-    first, *others = (max(map(len, column)) for column in zip(*table, strict=True))
-    for name, *cells in table:
-        print(name.ljust(first), *map(str.rjust, cells, others), sep="  ")
-    print()
+    table = Table(header[0], *(Column(name, justify="right") for name in header[1:]), box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*(f"{cell:,}" if isinstance(cell, int) else str(cell) for cell in row))
+    Console(markup=False, emoji=False, width=10_000).print(table, "")

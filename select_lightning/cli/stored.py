@@ -3,9 +3,6 @@
 import re
 from typing import Any
 
-from select_lightning import datasets
-from select_lightning.core.errors import InputError
-
 _WORDS = ("root", "optimizer", "class_weights")
 _OF_THE_TRAINING_MACHINE = ("engine", "weights_from")
 
@@ -14,14 +11,6 @@ def portable(section: dict[str, Any]) -> dict[str, Any]:
     return {
         key: value for key, value in section.items() if key not in _OF_THE_TRAINING_MACHINE and _is_inert(key, value)
     }
-
-
-def stored_dataset(config: dict[str, Any]) -> datasets.Dataset:
-    described = config["data"]["dataset"]
-    if (name := described["class_path"].removeprefix("select_lightning.datasets.")) not in datasets.__all__:
-        raise InputError(f"The run's data set is the class {name}, which this command does not import.")
-    dataset: datasets.Dataset = getattr(datasets, name)(**described.get("init_args", {}))
-    return dataset
 
 
 def _is_inert(key: str, value: Any) -> bool:

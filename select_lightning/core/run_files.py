@@ -52,6 +52,10 @@ class RunFiles:
     def answers(self) -> Path:
         return self.path / "answers.sqlite"
 
+    @property
+    def holds_a_run(self) -> bool:
+        return any(path.exists() for path in (self.rounds, self.answers, self.checkpoint))
+
     def configured(self) -> dict[str, Any]:
         """The content of config.yaml."""
         try:

@@ -43,6 +43,8 @@ class Scan:
     blank_rows: int = 0
     """The file's rows without coordinates."""
     tile: Tile | None = None
+    file_checksum: int | None = None
+    """Of the coordinates as the file has them, where `xyz` is not that."""
 
     @property
     def rows(self) -> Int[Tensor, " points"]:
@@ -50,6 +52,10 @@ class Scan:
 
     def checksum(self) -> int:
         return checksum(self.xyz.T, self.attributes.T, self.raw_index)
+
+    def place_checksum(self) -> int:
+        """It changes when a point's index would mean another point, and with no setting."""
+        return checksum(self.xyz.T) if self.file_checksum is None else self.file_checksum
 
     def part(self, points: Int[Tensor, " kept"] | None, tile: Tile | None = None) -> Self:
         """Some of the points, or all for None."""

@@ -1,7 +1,7 @@
 """A user's own scans, as their config describes them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from select_lightning.core.words import spoken
 from select_lightning.datasets.class_map import MAX_ID, ClassMap
 from select_lightning.datasets.dataset import REST, Dataset, Reader
 from select_lightning.datasets.folder_reader import FolderReader
+from select_lightning.formats.asprs import standard_codes
 from select_lightning.formats.cloud import RGB, XYZ, Cloud, plain, spelling_of
 
 _RESERVED = ("", "ignore", "round", "epoch", "voxels", "points", "total_points", "miou")
@@ -54,6 +55,7 @@ class Custom(Dataset):
         """
         given = classes if isinstance(classes, dict) else {name: index for index, name in enumerate(classes)}
         self.raw_ids = {name: [ids] if isinstance(ids, int) else ids for name, ids in given.items()}
+        self._has_ids = isinstance(classes, dict)
         ignored = [int(value) if str(value).lstrip("-").isdecimal() else value for value in ignore or ()]
         _require_classes(list(classes), list(self.raw_ids.values()), ignored)
         self.class_map = ClassMap(self.raw_ids, ignored, f"Add it to {_KEY}.classes or {_KEY}.ignore.")
@@ -73,6 +75,12 @@ class Custom(Dataset):
         require(0 < metres_per_unit < math.inf, f"{_KEY}.metres_per_unit", metres_per_unit, "above 0")
         self.intensity_range, self.columns, self.metres_per_unit = intensity_range, columns, metres_per_unit
         self.poses, self.pattern = poses, pattern
+
+    @property
+    def las_ids(self) -> Mapping[str, Sequence[int]]:
+        if self._has_ids:
+            return self.raw_ids
+        return {name: [code] for name, code in zip(self.classes, standard_codes(self.classes), strict=True)}
 
     def parts(self, split: Sequence[int | str]) -> list[str]:
         return sorted({str(part).strip().replace("\\", "/").removeprefix("./").rstrip("/") for part in split})

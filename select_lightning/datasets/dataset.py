@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from select_lightning.core.errors import InputError
-from select_lightning.core.scan import Scan
+from select_lightning.core.scan import Scan, checksum
 from select_lightning.core.tile import ORIGIN, Point
 from select_lightning.datasets.class_map import ClassMap
 from select_lightning.formats.cloud import RGB, XYZ, Cloud
@@ -23,6 +23,10 @@ REST = "*"
 """As a training split: every scan that is not held out."""
 SENSOR_REACH = 50
 """A cloud with a point this many metres from its origin, or nearer, is taken to be in its sensor's frame."""
+
+
+class MissingFile(InputError):
+    pass
 
 
 class Reader(ABC):
@@ -51,6 +55,26 @@ class Reader(ABC):
 
     def with_truth(self, scan: str) -> tuple[Scan, Int[Tensor, " points"]]:
         return self.scan(scan), self.truth(scan)
+
+    def has_labels(self, scan: str) -> bool:
+        """Whether `truth` can be read. Where people label, only some scans may come with labels."""
+        try:
+            self.verify(scan)
+        except MissingFile:
+            return False
+        return True
+
+    def require_unchanged(self, recorded: Mapping[str, int], found: Mapping[str, int], record: Path) -> None:
+        """A point's index means nothing in another version of its scan. Both are `Scan.place_checksum`s.
+
+        A negative one comes from format 1 of the answers or 2 of the checkpoint: -1 minus that of the network's inputs.
+        """
+        changed = [
+            scan for scan, own in recorded.items() if own != (found[scan] if own >= 0 else ~self.scan(scan).checksum())
+        ]
+        if changed:
+            more = f" and {len(changed) - 1:,} more" if changed[1:] else ""
+            raise InputError(f"Scan {changed[0]}{more} changed since {record} recorded it. Restore the file.")
 
     def cloud(self, scan: str) -> Cloud:
         """All of a scan's fields, for a person to look at."""
@@ -118,10 +142,10 @@ class Dataset(ABC):
 
     def to_scan(self, scan: str, cloud: Cloud) -> Scan:
         """The rows that have coordinates, near the origin and in metres, with the attributes that the network reads."""
-        xyz = np.column_stack([cloud.numbers(axis) for axis in XYZ])
+        xyz = cloud.xyz()
         finite = np.isfinite(xyz).all(axis=1)
         rows = slice(None) if finite.all() else np.flatnonzero(finite)
-        points = torch.from_numpy(xyz[rows].astype(float)).mul_(self.metres_per_unit)
+        points = torch.from_numpy(xyz[rows].copy()).mul_(self.metres_per_unit)
         origin = self.origin(points) if len(points) else ORIGIN
         attributes = np.zeros((len(points), len(self.attributes)), np.float32)
         for index, name in enumerate(self.attributes):
@@ -133,6 +157,7 @@ class Dataset(ABC):
             raw_index=None if isinstance(rows, slice) else torch.from_numpy(rows),
             origin=origin,
             blank_rows=len(xyz) - len(points),
+            file_checksum=checksum(torch.from_numpy(xyz)),
         )
 
     def origin(self, xyz: Float[Tensor, "points 3"]) -> Point:
@@ -155,6 +180,16 @@ class Dataset(ABC):
         """The id that a submission gives each class."""
         return [ids[0] for ids in self.raw_ids.values()]
 
+    @property
+    def las_ids(self) -> Mapping[str, Sequence[int]]:
+        """The codes of LAS's classification that mean each class."""
+        return self.raw_ids
+
+    @property
+    def las_codes(self) -> list[int]:
+        """The one that is written."""
+        return [ids[0] for ids in self.las_ids.values()]
+
     def submission_name(self, scan: Path, stem: str) -> str:
         """Where a scan's labels go in a submission. `stem` is the name that the other formats use."""
         return f"{stem}.txt"
@@ -172,7 +207,7 @@ def size_of(path: Path, remedy: str) -> int:
     try:
         return path.stat().st_size
     except FileNotFoundError:
-        raise InputError(f"{path} is missing. {remedy}") from None
+        raise MissingFile(f"{path} is missing. {remedy}") from None
 
 
 def missing_root(root: Path, expected: str, remedy: str) -> InputError:

@@ -70,6 +70,11 @@ class FolderReader(Reader):
         cloud = self.cloud(scan)  # once, where the labels are one of its fields
         return self.dataset.to_scan(scan, cloud), self._truth(scan, lambda: cloud)
 
+    def has_labels(self, scan: str) -> bool:
+        if self.label_field:
+            return self.label_field in self.cloud(scan)
+        return self.label_file is not None and _label_path(self.path(scan), self.label_file).exists()
+
     def _truth(self, scan: str, cloud: Callable[[], Cloud]) -> Int[Tensor, " points"]:
         if self.label_field:
             return self.dataset.class_map(cloud().column(self.label_field), self.path(scan))

@@ -42,13 +42,14 @@ class Cloud:
     columns: dict[str, NDArray[Any]]
     lines: NDArray[np.int64] | None = None
     """The line that each row stands on, in a text file."""
+    comments: tuple[str, ...] = ()
 
     @classmethod
     def named(cls, path: Path, columns: Iterable[tuple[str, NDArray[Any]]]) -> Self:
-        """Where two names differ only in spelling, the first counts."""
+        """Where two names differ only in spelling, the first counts, and the other keeps its own."""
         found: dict[str, NDArray[Any]] = {}
         for name, values in columns:
-            found.setdefault(plain(name), values)
+            found.setdefault(name if plain(name) in found else plain(name), values)
         return cls(path, found)
 
     @classmethod
@@ -103,6 +104,10 @@ class Cloud:
             f"{self.place(row)}: {name} is {str(values[row])[:40]!r}, which is not a plain number. "
             "Write numbers like -1234.5, with one kind of decimal mark throughout and no thousands separator."
         )
+
+    def xyz(self, rows: NDArray[Any] | slice = slice(None)) -> NDArray[np.float64]:
+        """In the file's own units."""
+        return np.stack([self.numbers(axis)[rows] for axis in XYZ], axis=1, dtype=np.float64)
 
     def brightness(self, name: str, top: float = 1) -> NDArray[Any]:
         """Intensity or a colour from 0 to `top`, whether the file has fractions, bytes or 16 bits."""

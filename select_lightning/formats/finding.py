@@ -22,8 +22,9 @@ def find_clouds(root: Path) -> list[Path]:
     found, seen = [], set()
     for name, folders, files in os.walk(root, followlinks=True):
         folder = Path(name)
-        is_run = any(path.name in files for path in (RunFiles(folder).rounds, RunFiles(folder).answers))
-        if (real := folder.resolve()) in seen or is_run:  # seen, through a link that leads back up
+        if (real := folder.resolve()) in seen or RunFiles(
+            folder
+        ).holds_a_run:  # seen, through a link that leads back up
             folders.clear()
             continue
         seen.add(real)

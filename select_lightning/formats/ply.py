@@ -1,6 +1,7 @@
 """The vertices of PLY files."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -19,7 +20,8 @@ def read_ply(path: Path) -> Cloud:
     except PlyElementParseError:
         data = PlyData.read(path)
     require_few_enough(data["vertex"].count, path)
-    return Cloud.of_records(path, np.array(data["vertex"].data))
+    comments = tuple(comment.encode().decode("unicode_escape", "replace") for comment in data.comments)
+    return replace(Cloud.of_records(path, np.array(data["vertex"].data)), comments=comments)
 
 
 def write_ply(stream: BinaryIO, columns: Mapping[str, NDArray[Any]], comments: Sequence[str]) -> None:

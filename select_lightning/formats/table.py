@@ -26,20 +26,24 @@ def table_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     return text.getvalue()
 
 
-def read_table(path: Path, columns: Sequence[str]) -> Iterator[tuple[int, list[str]]]:
+def table_cell(text: str) -> str:
+    return table_text([text], ())[:-1]
+
+
+def read_table(path: Path, columns: Sequence[str], optional: Sequence[str] = ()) -> Iterator[tuple[int, list[str]]]:
     """Each row's line number and its cells in these columns. Titles and empty rows are passed over."""
     if not path.is_file():
         raise InputError(f"{path} is not a file. Name a CSV file with the columns {', '.join(columns)}.")
     try:
         lines = io.StringIO(path.read_text(encoding="utf-8-sig")).readlines()
         start, delimiter, names = _header(path, lines, columns := [name.casefold() for name in columns])
-        places = [names.index(name) for name in columns]
+        places = [[*names, name].index(name) for name in (*columns, *optional)]
         for row in (reader := csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True)):
             cells = [cell.strip() for cell in row]
             if any(cells[len(names) :]):
                 raise InputError(f"{path}, line {start + reader.line_num} has more cells than the header. Mend it.")
             if any(cells):
-                cells += [""] * (len(names) - len(cells))
+                cells += [""] * (len(names) + 1 - len(cells))
                 yield start + reader.line_num, [_unquoted(cells[place]) for place in places]
     except (UnicodeDecodeError, csv.Error):
         raise InputError(f"{path} is not CSV in UTF-8. Save it as that.") from None
@@ -47,6 +51,8 @@ def read_table(path: Path, columns: Sequence[str]) -> Iterator[tuple[int, list[s
 
 def whole_number(cell: str, column: str, path: Path, line: int) -> int:
     """Also 12.0 and 1.2E+01, as floats are saved. Not 1.200, which may be 1200, nor 1.2E+03, which may be rounded."""
+    if cell.isdecimal() and len(cell) <= 9:
+        return int(cell)
     if re.fullmatch(r"\d{1,9}(\.00?)?|\d(\.\d{1,20})?[eE]\+?0?\d", plain := cell.replace(",", ".")):
         number = Decimal(plain)
         if number == int(number) and int(number.as_tuple().exponent) <= 0:

@@ -1,39 +1,68 @@
-"""Requests as a table, with the columns of picks.csv."""
+"""Requests as a table, with the columns of picks.csv and each point's coordinates."""
 
-from collections.abc import Sequence
+from array import array
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from select_lightning.answers.store import CANNOT_TELL, Row
+import numpy as np
+
+from select_lightning.answers.database import CANNOT_TELL, NO_ANSWER, UNKNOWN_FILE
+from select_lightning.answers.merging import Labels
+from select_lightning.answers.store import Request
 from select_lightning.core.errors import InputError
 from select_lightning.core.files import replace_text
 from select_lightning.core.words import spoken
+from select_lightning.formats.cloud import XYZ, is_number
 from select_lightning.formats.table import read_table, table_text, whole_number
-from select_lightning.labelling.delivery import Delivery
+from select_lightning.labelling.delivery import NO_ROUND, Delivery
+from select_lightning.labelling.scans import AskedScans
 
-COLUMNS, NAME = ("round", "scan", "point", "label"), "requests.csv"
+NAME = "requests.csv"
 
 
-def write_csv(folder: Path, rows: Sequence[Row], classes: Sequence[str]) -> None:
-    name_of = dict([(None, ""), (CANNOT_TELL, "ignore"), *enumerate(classes)])
-    replace_text(
-        folder / NAME, table_text(COLUMNS, ((row.round, row.scan, row.point, name_of[row.label]) for row in rows))
+def write_csv(folder: Path, requests: Mapping[str, Sequence[Request]], scans: AskedScans) -> None:
+    store, names = scans.store, [*scans.store.classes, "", "ignore"]
+    file = store.begin_export({})
+
+    def rows(request: Request) -> Iterator[tuple[object, ...]]:
+        places = scans.read(request.scan).cloud.xyz(request.points).round(8).tolist()
+        for point, label, xyz in zip(request.points.tolist(), request.labels.tolist(), places, strict=True):
+            yield request.round, request.scan, point, names[label], *(float(f"{own:.11g}") for own in xyz), file
+
+    store.record_export(
+        Labels(scan, np.concatenate([one.points for one in own]), np.concatenate([one.labels for one in own]), file)
+        for scan, own in requests.items()
     )
+    table = (row for own in requests.values() for request in own for row in rows(request))
+    replace_text(folder / NAME, table_text(("round", "scan", "point", "label", *XYZ, "export"), table))
 
 
 def read_csv(path: Path, delivery: Delivery) -> None:
-    label_of = {"": None, "ignore": CANNOT_TELL, "cannot tell": CANNOT_TELL}
-    label_of |= {spoken(name): label for label, name in enumerate(delivery.classes)}
+    store, known = delivery.scans.store, delivery.scans.checksums
+    label_of = {"": NO_ANSWER, "ignore": CANNOT_TELL, "cannot tell": CANNOT_TELL} | store.label_of_name()
     # A spreadsheet saves the scan 000123 as 123.
-    unpadded = [scan for scan in delivery.asked if scan.isdecimal()]
-    scan_of = {str(int(scan)): scan for scan in unpadded} if len(set(map(int, unpadded))) == len(unpadded) else {}
-    for line, (number, scan, point, label) in read_table(path, COLUMNS):
-        where, scan = f"{path}, line {line}", scan if scan in delivery.asked else scan_of.get(scan, scan)
-        round_number, index = whole_number(number, "round", path, line), whole_number(point, "point", path, line)
-        if (row := delivery.asked.get(scan, {}).get(index)) is None:
+    padded = [scan for scan in known if scan.isdecimal()]
+    scan_of = {str(int(scan)): scan for scan in padded} if len(set(map(int, padded))) == len(padded) else {}
+    found: dict[tuple[str, int], array[float]] = defaultdict(lambda: array("d"))
+    for line, cells in read_table(path, ("scan", "point", "label"), optional=("round", "export", *XYZ)):
+        scan, point, name, number, export, *xyz = cells
+        if (label := label_of.get(spoken(name))) is None:
+            names = ", ".join(store.classes[:25]) + ", ..." * (len(store.classes) > 25)
             raise InputError(
-                f"{where}: this run never asked for point {index} of scan {scan[:80]!r}. Check the row, and the run."
+                f"{path}, line {line}: {name[:40]!r} is an unknown class. Use {names}, or ignore for 'cannot tell'."
             )
-        if spoken(label) not in label_of:
-            known = ", ".join(delivery.classes[:25]) + ", ..." * (len(delivery.classes) > 25)
-            raise InputError(f"{where}: {label[:40]!r} is an unknown class. Use {known}, or ignore for 'cannot tell'.")
-        delivery.add(row, round_number, label_of[spoken(label)], where)
+        if (scan := scan if scan in known else scan_of.get(scan, scan)) not in known:
+            raise InputError(f"{path}, line {line}: {scan[:80]!r} is not a training scan of this run. Check the row.")
+        file = whole_number(export, "export", path, line) if export else UNKNOWN_FILE
+        asked_in = whole_number(number, "round", path, line) if number else NO_ROUND
+        found[scan, file].extend((line, whole_number(point, "point", path, line), label, asked_in, *map(_number, xyz)))
+    for (scan, file), values in found.items():
+        lines, points, labels, rounds = (table := np.array(values).reshape(-1, 7))[:, :4].astype(int).T
+        where = lambda row, lines=lines: f"{path}, line {lines[row]}"  # noqa: E731
+        delivery.add(Labels(scan, points, labels, file, str(path)), rounds, table[:, 4:], where)
+
+
+def _number(cell: str) -> float:
+    """Coordinates only confirm which point is meant, so one that a spreadsheet has mangled is passed over."""
+    return float(plain) if cell and is_number(plain := cell.replace(",", ".")) else np.nan

@@ -1,69 +1,75 @@
-"""Answers read from files, checked against the requests before any of them is stored."""
+"""Labels read from files, checked against the scans and the requests before any of them is stored."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from select_lightning.answers.store import CANNOT_TELL, Row
+from select_lightning.answers.database import NO_ANSWER, UNKNOWN_FILE, Ints
+from select_lightning.answers.merging import Labels
+from select_lightning.answers.store import Request
 from select_lightning.core.errors import InputError
+from select_lightning.labelling.scans import AskedScans
+
+NO_ROUND = -1
 
 
-def code_of(label: int | None, classes: Sequence[str]) -> int:
-    """The number that a tool shows. Tools fill new fields with 0, so that must mean no answer."""
-    return 0 if label is None else len(classes) + 1 if label == CANNOT_TELL else label + 1
-
-
-def legend(classes: Sequence[str]) -> dict[int, str]:
-    return {
-        0: "no answer",
-        **{code_of(label, classes): name for label, name in [*enumerate(classes), (CANNOT_TELL, "cannot tell")]},
-    }
+def is_same_place(one: NDArray[Any], other: NDArray[Any]) -> NDArray[np.bool_]:
+    """Tools save coordinates with as few as six digits."""
+    return np.asarray(np.isclose(one, other, rtol=1e-5, atol=0.011).all(axis=1))
 
 
 @dataclass
 class Delivery:
-    classes: list[str]
-    asked: dict[str, dict[int, Row]]
-    """By scan and point."""
-    answers: dict[tuple[str, int], int] = field(default_factory=dict)
-    beyond: int = 0
-    """Points that were labelled without being asked for."""
+    scans: AskedScans
+    files: list[Labels] = field(default_factory=list)
 
-    def add(self, row: Row, round_number: int, label: int | None, where: str) -> None:
-        if round_number != row.round:
-            raise InputError(
-                f"{where} says round {round_number}, but point {row.point} of {row.scan} was asked in round "
-                f"{row.round}. "
-                "Check that the file is from this run."
-            )
-        if label is not None and self.answers.setdefault((row.scan, row.point), label) != label:
-            raise InputError(f"{where} gives point {row.point} of {row.scan} a second, different class. Keep one.")
+    @cached_property
+    def _requests(self) -> dict[str, list[Request]]:
+        found: dict[str, list[Request]] = {}
+        for request in self.scans.store.requests():
+            found.setdefault(request.scan, []).append(request)
+        return found
 
-    def add_codes(
-        self, path: Path, scan: str, points: NDArray[Any], codes: NDArray[Any], rounds: NDArray[Any] | None = None
-    ) -> None:
-        """A tool's labels for some points of a scan. `rounds` is -1 for those that were not requests."""
-        asked, label_of = (
-            self.asked[scan],
-            {code_of(own, self.classes): own for own in (None, CANNOT_TELL, *range(len(self.classes)))},
-        )
-        codes, wanted = np.nan_to_num(codes), np.isin(points, list(asked))
-        if rounds is not None:
-            if len(strangers := points[(rounds >= 0) & ~wanted]):
-                raise InputError(
-                    f"{path} has point {strangers[0]:.0f} as a request, and this run never asked for it. Check the run."
-                )
-            wanted &= rounds >= 0
-        self.beyond += int(np.count_nonzero(codes[~wanted]))
-        for place in np.flatnonzero(wanted):
-            row = asked[int(points[place])]
-            if (code := codes[place].item()) not in label_of:
-                raise InputError(
-                    f"{path}: point {row.point} has the unknown class {code:g}. "
-                    f"Use 1 to {len(self.classes) + 1}, as exported."
-                )
-            self.add(row, row.round if rounds is None else int(rounds[place]), label_of[code], str(path))
+    def scan_of(self, path: Path) -> str | None:
+        """The file's name, with as many of its folders as that takes, says which scan it is."""
+        parts = path.absolute().with_suffix("").parts
+        names = ("/".join(parts[start:]) for start in range(1, len(parts)))
+        return next((name for name in names if name in self.scans.checksums), None)
+
+    def add(self, found: Labels, rounds: Ints | None, xyz: NDArray[Any] | None, where: Callable[[int], str]) -> None:
+        """`xyz` is NaN, and a round is NO_ROUND, where the file has none. `where` names one of its rows."""
+        scan, points, labels, file, source = found
+        if not (has_label := labels != NO_ANSWER).any():
+            return
+
+        def refuse(wrong: NDArray[np.bool_], problem: str, remedy: str) -> None:
+            if (wrong := wrong & has_label).any():
+                row = int(wrong.argmax())
+                raise InputError(f"{where(row)}: point {points[row]} of {scan} {problem}. {remedy}")
+
+        shown = self.scans.read(scan)
+        exists = shown.rows[shown.places(points).clip(max=len(shown.rows) - 1)] == points
+        refuse(~exists, "is not in the scan, or has no coordinates", "Check that the file is for these scans.")
+        round_of_row = np.full(len(shown.cloud), NO_ROUND, np.int32)
+        for request in self._requests.get(scan, ()):
+            round_of_row[request.points] = request.round
+        asked_in = round_of_row[rows := np.where(exists, points, 0)]
+        is_foreign = file != UNKNOWN_FILE and self.scans.store.codes_of_export(file) is None
+        if xyz is not None:
+            elsewhere = ~is_same_place(xyz, shown.cloud.xyz(rows)) & np.isfinite(xyz).all(axis=1)
+            unproved = elsewhere & (is_foreign | (asked_in == NO_ROUND))
+            refuse(unproved, "has other coordinates in the scan", "Check that the file is for these scans.")
+        if rounds is not None and not is_foreign:
+            other_round = (asked_in != NO_ROUND) & (rounds != NO_ROUND) & (rounds != asked_in)
+            said = f"was asked in another round, but the file says round {rounds[(other_round & has_label).argmax()]}"
+            refuse(other_round, said, "Check that the file is from this run.")
+        kept = np.flatnonzero(has_label)
+        _, first, which = np.unique(points[kept], return_index=True, return_inverse=True)
+        has_label[kept] = labels[kept] != labels[kept[first]][which]
+        refuse(has_label, "is given a second, different class", "Keep one.")
+        self.files.append(Labels(scan, points[kept[first]], labels[kept[first]], file, source))

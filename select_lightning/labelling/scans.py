@@ -1,16 +1,19 @@
 """The scans that requests point into, as a person should see them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.spatial import KDTree
 
+from select_lightning.answers.database import Ints
 from select_lightning.answers.store import AnswerStore
 from select_lightning.core.errors import InputError
 from select_lightning.datasets.dataset import Dataset, Reader
-from select_lightning.formats.cloud import RGB
+from select_lightning.formats.cloud import RGB, Cloud
 
 REACH_IN_VOXELS, FEWEST, ALL_NEAREST, MOST = 24, 1_500, 2_000, 6_000
 
@@ -19,35 +22,47 @@ REACH_IN_VOXELS, FEWEST, ALL_NEAREST, MOST = 24, 1_500, 2_000, 6_000
 class Shown:
     """A scan's points that have coordinates."""
 
-    rows: NDArray[np.int64]
+    name: str
+    cloud: Cloud
+    rows: Ints
     """Of the raw file."""
     xyz: NDArray[np.float32]
-    origin: NDArray[np.float64]
-    intensity: NDArray[Any] | None
-    colour: NDArray[Any] | None
-    """Both from 0 to 1."""
+    """In metres, near the origin."""
 
-    def places(self, rows: list[int]) -> NDArray[np.intp]:
+    @cached_property
+    def intensity(self) -> NDArray[Any] | None:
+        """From 0 to 1, as the colour is."""
+        return self.cloud.stretched("intensity")[self.rows] if "intensity" in self.cloud else None
+
+    @cached_property
+    def colour(self) -> NDArray[Any] | None:
+        if not all(name in self.cloud for name in RGB):
+            return None
+        return np.column_stack([self.cloud.brightness(name)[self.rows] for name in RGB])
+
+    def places(self, rows: Ints) -> Ints:
         return np.searchsorted(self.rows, rows)
 
-    def surroundings(self, places: NDArray[np.intp], edge: float) -> tuple[NDArray[np.intp], float]:
-        """Enough points round these to tell what they belong to, thinned further out; and how far they reach."""
-        offsets = self.xyz - self.xyz[places].mean(axis=0)
-        distance = np.sqrt(np.einsum("ij,ij->i", offsets, offsets))
-        fewest = min(FEWEST, len(distance)) - 1
-        reach = max(
-            REACH_IN_VOXELS * edge, min(float(np.partition(distance, fewest)[fewest]), 2 * REACH_IN_VOXELS * edge)
-        )
-        distance[places] = np.inf
-        near = np.flatnonzero(distance <= reach)
-        near = near[distance[near].argsort()]
-        step = -(-max(len(near) - ALL_NEAREST, 1) // (MOST - ALL_NEAREST))
-        return np.concatenate([near[:ALL_NEAREST], np.sort(near[ALL_NEAREST:])[::step]]), reach
+    def surroundings(self, requests: Sequence[Ints], edge: float) -> tuple[Ints, float]:
+        """Enough points round some requests to tell what they are, thinned further out; and how far they reach."""
+        asked, reach = [self.places(rows) for rows in requests], REACH_IN_VOXELS * edge
+        centres = np.array([self.xyz[places].mean(axis=0) for places in asked])
+        in_box = ((self.xyz > centres.min(axis=0) - 2 * reach) & (self.xyz < centres.max(axis=0) + 2 * reach)).all(1)
+        in_box[np.concatenate(asked)] = False
+        near = np.flatnonzero(in_box)
+        distance, centre = KDTree(centres).query(self.xyz[near], distance_upper_bound=2 * reach)
+        order = np.lexsort((distance, centre))[: np.isfinite(distance).sum()]
+        near, distance, centre = near[order], distance[order], centre[order]
+        rank, is_near = np.arange(len(near)) - np.searchsorted(centre, centre), distance <= reach
+        steps = (np.bincount(centre, is_near) - ALL_NEAREST).clip(min=0) // (MOST - ALL_NEAREST) + 1
+        kept = (rank < FEWEST) | (is_near & ((rank < ALL_NEAREST) | (rank % steps[centre] == 0)))
+        return near[kept], float(distance[kept].max(initial=reach))
 
 
 class AskedScans:
     def __init__(self, store: AnswerStore, dataset: Dataset, reader: Reader, edge: float) -> None:
         self.store, self.dataset, self.reader, self.edge = store, dataset, reader, edge
+        self.checksums = store.checksums()
         self.read = lru_cache(maxsize=3)(self._read)
 
     def _read(self, name: str) -> Shown:
@@ -57,10 +72,7 @@ class AskedScans:
             raise InputError(
                 f"Scan {name} is no longer there. Restore it, or say where it is with --data.root."
             ) from None
-        self.store.require_unchanged({name: scan.checksum()})
-        rows = scan.rows.numpy()
-        intensity = cloud.stretched("intensity")[rows] if "intensity" in cloud else None
-        colour = (
-            np.column_stack([cloud.brightness(own)[rows] for own in RGB]) if all(own in cloud for own in RGB) else None
-        )
-        return Shown(rows, np.ascontiguousarray(scan.xyz.numpy()), np.array(scan.origin), intensity, colour)
+        if name not in self.checksums:
+            self.checksums = self.store.checksums()
+        self.reader.require_unchanged({name: self.checksums[name]}, {name: scan.place_checksum()}, self.store.path)
+        return Shown(name, cloud, scan.rows.numpy(), np.ascontiguousarray(scan.xyz.numpy()))

@@ -2,8 +2,10 @@
 
 import json
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from getpass import getuser
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from importlib.resources import files
@@ -11,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from select_lightning.answers.store import CANNOT_TELL
+from select_lightning.answers.database import CANNOT_TELL, NO_ANSWER
 from select_lightning.core.errors import InputError
 from select_lightning.datasets.colours import css_colours
 from select_lightning.labelling.scans import AskedScans
@@ -47,27 +49,27 @@ class Desk:
             "first": store.next_open(0) or store.progress()[1],
         }
 
-    def state(self, request: int) -> dict[str, Any]:
+    def state(self, number: int) -> dict[str, Any]:
         store = self.scans.store
-        (still_open, total), rows = store.progress(), store.rows(request)
-        guesses = [row.guess for row in rows if row.guess is not None]
+        (still_open, total), request = store.progress(), store.request(number)
+        guesses = np.zeros(0, int) if request.guesses is None else request.guesses[request.guesses >= 0]
         return {
-            "request": request,
-            "round": rows[0].round,
-            "scan": rows[0].scan,
-            "labels": [row.label for row in rows],
-            "guess": max(sorted(set(guesses)), key=guesses.count, default=None),
-            "next": store.next_open(request),
+            "request": number,
+            "round": request.round,
+            "scan": request.scan,
+            "labels": [None if label == NO_ANSWER else label for label in request.labels.tolist()],
+            "guess": int(np.bincount(guesses).argmax()) if len(guesses) else None,
+            "next": store.next_open(number),
             "open": still_open,
             "total": total,
         }
 
-    def points(self, request: int) -> dict[str, Any]:
+    def points(self, number: int) -> dict[str, Any]:
         """In whole millimetres from the voxel's middle."""
-        rows = self.scans.store.rows(request)
-        scan = self.scans.read(rows[0].scan)
-        places = scan.places([row.point for row in rows])
-        (around, reach), middle = scan.surroundings(places, self.scans.edge), scan.xyz[places].mean(axis=0)
+        request = self.scans.store.request(number)
+        scan = self.scans.read(request.scan)
+        places, (around, reach) = scan.places(request.points), scan.surroundings([request.points], self.scans.edge)
+        middle = scan.xyz[places].mean(axis=0)
 
         def whole(values: Any, factor: float) -> Any:
             return np.rint(factor * values).astype(int).T.tolist()
@@ -82,14 +84,22 @@ class Desk:
             "edge": 1000 * self.scans.edge,
         }
 
-    def answer(self, request: int, seen: list[Any], labels: list[Any]) -> dict[str, Any]:
+    def answer(self, request: int, seen: list[Any], labels: list[Any], classes: list[str], tab: str) -> dict[str, Any]:
         store = self.scans.store
-        allowed = range(CANNOT_TELL, len(store.classes))
-        if len(labels) != len(store.rows(request)) or not all(
-            own is None or (type(own) is int and own in allowed) for own in labels
-        ):
+        if classes != store.classes[: len(classes)]:
+            raise InputError("The run's classes have changed, so this was not saved. Reload the page.")
+        size, allowed = len(store.request(request).points), range(CANNOT_TELL, len(classes))
+        if len(labels) != size or not all(own is None or (type(own) is int and own in allowed) for own in labels):
             raise ValueError(labels)
-        return {"saved": store.answer(request, seen, labels), **self.state(request)}
+        before, after = (np.array([NO_ANSWER if own is None else own for own in given]) for given in (seen, labels))
+        return {"saved": store.answer(request, before, after, _person(tab)), **self.state(request)}
+
+    def undo(self, tab: str) -> dict[str, Any]:
+        return {"requests": self.scans.store.undo(_person(tab))}
+
+
+def _person(tab: str) -> str:
+    return f"{getuser()}, tab {tab:.40}"
 
 
 class LabellingServer(ThreadingHTTPServer):
@@ -121,13 +131,15 @@ class _Handler(BaseHTTPRequestHandler):
             self._send(HTTPStatus.NOT_FOUND, {"error": "There is no such page."})
 
     def do_POST(self) -> None:
-        def answer() -> dict[str, Any]:
+        actions: dict[str, Callable[..., Any]] = {"/answer": self.server.desk.answer, "/undo": self.server.desk.undo}
+
+        def answer() -> Any:
             if not 0 <= (size := int(self.headers["Content-Length"])) <= MAX_BODY:
                 raise ValueError(size)
-            return self.server.desk.answer(**json.loads(self.rfile.read(size)))
+            return actions[self.path](**json.loads(self.rfile.read(size)))
 
         # Another page could send a form without asking first, but not JSON.
-        if self._is_from_our_page() and self.path == "/answer" and self.headers["Content-Type"] == "application/json":
+        if self._is_from_our_page() and self.path in actions and self.headers["Content-Type"] == "application/json":
             self._reply(answer)
         else:
             self._send(HTTPStatus.FORBIDDEN, {"error": "Only the labelling page may answer."})

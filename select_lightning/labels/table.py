@@ -1,14 +1,26 @@
 """Every label bought so far, as one flat table."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from jaxtyping import Int
+from numpy.typing import NDArray
 from torch import Tensor
 
 from select_lightning.core.scan import IGNORE, Batch, Pick
 
 _COLUMNS = ("round", "scan", "point", "label")
+GIVEN = -1
+"""The round of a label that nobody asked for."""
+
+
+class Entry(NamedTuple):
+    round: int
+    scan: str
+    points: NDArray[Any]
+    labels: NDArray[Any]
 
 
 class LabelTable:
@@ -17,23 +29,22 @@ class LabelTable:
     def __init__(self, scans: Sequence[str]) -> None:
         self.scans = list(scans)
         self._number_of = {scan: number for number, scan in enumerate(scans)}
-        self.load_rows(())
+        self.load(())
 
     def __len__(self) -> int:
         return len(self._columns["point"])
 
     def add(self, round_number: int, picks: Sequence[Pick], labels: Int[Tensor, " points"]) -> None:
         """Record a round's answers: all of them, or none if a point would be labelled twice."""
-        if not picks:
-            return
-        scans = torch.tensor([self._number_of[pick.scan] for pick in picks])
-        new = {
-            "round": torch.full_like(labels, round_number),
-            "scan": scans.repeat_interleave(torch.tensor([len(pick.points) for pick in picks])),
-            "point": torch.cat([pick.points for pick in picks]),
-            "label": labels,
-        }
-        self._keep({name: torch.cat([self._columns[name], new[name].int()]) for name in _COLUMNS})
+        parts = zip(picks, labels.split([len(pick.points) for pick in picks]), strict=True) if picks else ()
+        self.extend(Entry(round_number, pick.scan, pick.points.numpy(), own.numpy()) for pick, own in parts)
+
+    def extend(self, entries: Iterable[Entry]) -> None:
+        new = self._as_columns(entries)
+        self._keep({name: torch.cat([self._columns[name], new[name]]) for name in _COLUMNS})
+
+    def load(self, entries: Iterable[Entry]) -> None:
+        self._keep(self._as_columns(entries))
 
     def count(self, scan: str) -> int:
         number = self._number_of[scan]
@@ -63,23 +74,38 @@ class LabelTable:
         return labels[labels != IGNORE].bincount(minlength=classes)
 
     def rows(self) -> Iterator[tuple[int, str, int, int]]:
-        for round_number, scan, point, label in zip(*(self._columns[name].tolist() for name in _COLUMNS), strict=True):
-            yield round_number, self.scans[scan], point, label
-
-    def load_rows(self, rows: Iterable[tuple[int, str, int, int]]) -> None:
-        """Replace the table by what `rows` would yield."""
-        values = torch.tensor(
-            [(number, self._number_of[scan], *rest) for number, scan, *rest in rows], dtype=torch.int32
-        )
-        self._keep(
-            {name: column.clone() for name, column in zip(_COLUMNS, values.view(-1, len(_COLUMNS)).T, strict=True)}
-        )
+        for chunk in zip(*(self._columns[name].split(1 << 16) for name in _COLUMNS), strict=True):
+            for round_number, scan, point, label in zip(*(column.tolist() for column in chunk), strict=True):
+                yield round_number, self.scans[scan], point, label
 
     def state_dict(self) -> dict[str, Tensor]:
         return dict(self._columns)
 
-    def load_state_dict(self, state: dict[str, Tensor]) -> None:
-        self._keep({name: state[name] for name in _COLUMNS})
+    def load_state_dict(
+        self, state: dict[str, Tensor], scans: Sequence[str] | None = None, classes: Sequence[int | None] | None = None
+    ) -> None:
+        """For a run that has grown: the `scans` of that time, and today's index of each of its classes.
+
+        Rows whose scan or class is gone are dropped.
+        """
+        columns, gone = {name: state[name] for name in _COLUMNS}, IGNORE - 1
+        if scans is not None:
+            columns["scan"] = torch.tensor([self._number_of.get(scan, gone) for scan in scans]).int()[state["scan"]]
+        if classes is not None:
+            columns["label"] = torch.tensor([*(gone if new is None else new for new in classes), IGNORE]).int()[
+                state["label"]
+            ]
+        kept = (columns["scan"] != gone) & (columns["label"] != gone)
+        self._keep({name: column[kept] for name, column in columns.items()})
+
+    def _as_columns(self, entries: Iterable[Entry]) -> dict[str, Tensor]:
+        rounds, scans, points, labels = list(zip(*entries, strict=True)) or [()] * 4
+        sizes, none = np.array([len(own) for own in points], int), np.zeros(0, int)
+        columns = (
+            *(np.repeat(values, sizes) for values in (rounds, [self._number_of[scan] for scan in scans])),
+            *(np.concatenate([none, *values]) for values in (points, labels)),
+        )
+        return {name: torch.from_numpy(column).int() for name, column in zip(_COLUMNS, columns, strict=True)}
 
     def _keep(self, columns: dict[str, Tensor]) -> None:
         scan, point = columns["scan"].long(), columns["point"].long()

@@ -15,7 +15,7 @@ from filelock import FileLock, Timeout
 from select_lightning.core.errors import InputError
 from select_lightning.core.files import replace_text, replacing
 from select_lightning.core.run_files import RunFiles
-from select_lightning.runs.settings import require_same_experiment
+from select_lightning.runs.settings import growth
 from select_lightning.training import checkpoints
 
 
@@ -45,7 +45,7 @@ class RunFolder(RunFiles):
                 )
             return None
         if self.config.exists():
-            require_same_experiment(self.configured(), config, f"the run in {self.path}")
+            growth(self.configured(), config, f"the run in {self.path}")
         if start := self.locate(ckpt_path):
             return start
         if not self.config.exists():
@@ -78,13 +78,26 @@ class RunFolder(RunFiles):
         if self.checkpoint.exists():
             if checkpoint.samefile(self.checkpoint) or filecmp.cmp(checkpoint, self.checkpoint, shallow=False):
                 return None
-            names = (self.checkpoint.with_name(f"replaced-{number}.ckpt") for number in count(1))
-            replaced = self.checkpoint.rename(next(name for name in names if not name.exists()))
+            replaced = self.checkpoint.rename(self._spare_name())
         with checkpoint.open("rb") as source, replacing(self.checkpoint) as target:
             shutil.copyfileobj(source, target)
         return replaced
 
+    def replace_checkpoint(self, grown: dict[str, Any]) -> Path:
+        """Returns where the one before it went."""
+        with self.checkpoint.open("rb") as source, replacing(kept := self._spare_name()) as target:
+            shutil.copyfileobj(source, target)
+        checkpoints.AtomicCheckpointIO().save_checkpoint(grown, self.checkpoint)
+        return kept
+
+    def _spare_name(self) -> Path:
+        names = (self.checkpoint.with_name(f"replaced-{number}.ckpt") for number in count(1))
+        return next(name for name in names if not name.exists())
+
     def write_config(self, config: dict[str, Any]) -> None:
+        original = RunFiles(Path(self.configured()["run_dir"])) if self.config.exists() else self
+        if original.wandb_id.exists() and original.path.resolve() != self.path.resolve():
+            self.wandb_id.unlink(missing_ok=True)  # a copy is a run of its own in W&B too
         replace_text(self.config, yaml.safe_dump(config, sort_keys=False))
 
 

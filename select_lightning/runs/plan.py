@@ -8,6 +8,7 @@ from select_lightning.active import ActiveQueryCallback
 from select_lightning.core.words import counted
 from select_lightning.sparse.choice import obstacle, resolve_engine
 from select_lightning.training import ActiveDataModule, SegmentationModule
+from select_lightning.training.optimiser import lr_after
 
 
 def plan(
@@ -43,6 +44,31 @@ def plan(
         "Training": _training(module, data),
         **({"Labels": "every point's, from the start"} if query.is_full else labelling),
     }
+
+
+def growth_notes(
+    trainer: Trainer,
+    module: SegmentationModule,
+    data: ActiveDataModule,
+    query: ActiveQueryCallback,
+    changes: list[str],
+    lr: float,
+) -> list[str]:
+    notes, rounds_left = [f"The run has grown: {'; '.join(changes)}."], query.rounds + 1 - len(query.history)
+    if len(query.query_epochs(trainer)) < query.rounds and trainer.max_steps == -1:
+        first = max(query.history[-1].epoch + query.every_n_epochs, query.epochs_done)
+        needed = first + rounds_left * query.every_n_epochs
+        notes.append(f"Not all rounds fit. To run them, raise trainer.max_epochs to {needed}.")
+    if query.is_finished(trainer):
+        return [*notes, "No epochs are left, so nothing more is trained until trainer.max_epochs is raised."]
+    if module.hparams["cosine_steps"]:
+        return [*notes, f"The learning rate goes on from {lr:.2g}, along the same cosine."]
+    now = lr_after(module.hparams, trainer, data.batch_size, query.epochs_done)
+    moves = "moves" if now is None else f"becomes {now:.2g}, moving"
+    return [
+        *notes,
+        f"The learning rate was {lr:.2g}. It {moves} to where a cosine over the whole run has it, and falls.",
+    ]
 
 
 def _training(module: SegmentationModule, data: ActiveDataModule) -> str:

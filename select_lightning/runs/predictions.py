@@ -7,7 +7,6 @@ from os.path import commonpath
 from pathlib import Path, PurePosixPath
 from typing import BinaryIO, Literal, TypeAlias
 
-import laspy
 import numpy as np
 from numpy.typing import NDArray
 
@@ -17,7 +16,7 @@ from select_lightning.core.scan import IGNORE
 from select_lightning.datasets import Dataset
 from select_lightning.datasets.colours import byte_colours
 from select_lightning.formats.cloud import RGB, XYZ, Cloud
-from select_lightning.formats.las import as_las
+from select_lightning.formats.las import as_las, write_las
 from select_lightning.formats.ply import write_ply
 
 Format: TypeAlias = Literal["ply", "las", "benchmark"]
@@ -61,7 +60,7 @@ class Predictions:
             if self.format == "ply":
                 self._write_ply(stream, cloud, labels)
             elif self.format == "las":
-                _write_las(stream, cloud, labels, ids)
+                self._write_las(stream, cloud, labels)
             else:
                 stream.write(self.dataset.submission_bytes(ids))
 
@@ -99,17 +98,15 @@ class Predictions:
         colours = byte_colours(self.dataset)[labels]
         # CloudCompare loads a field by itself only if it has the prefix.
         label = {"label": labels.astype(np.int32), "scalar_label": labels.astype(np.float32)}
-        names = [f"class {index} {name}" for index, name in enumerate(self.dataset.classes)]
-        write_ply(stream, {**columns, **dict(zip(RGB, colours.T, strict=True)), **label}, [SIGNATURE, *names])
+        label["scalar_predicted"] = label["scalar_label"]
+        write_ply(stream, {**columns, **dict(zip(RGB, colours.T, strict=True)), **label}, [SIGNATURE, *self._names])
 
+    def _write_las(self, stream: BinaryIO, cloud: Cloud, labels: NDArray[np.int64]) -> None:
+        data, ids = as_las(cloud), np.array([*self.dataset.las_codes, 0])[labels]
+        codes, indices = np.where(ids <= 255, ids, 0).astype(np.uint8), labels.astype(np.int16)
+        data.header.generating_software = SIGNATURE
+        write_las(stream, data, codes, {"label": indices, "predicted": indices, "predicted_code": codes}, self._names)
 
-def _write_las(stream: BinaryIO, cloud: Cloud, labels: NDArray[np.int64], ids: NDArray[np.int64]) -> None:
-    data, codes = as_las(cloud), np.where((ids >= 0) & (ids <= 255), ids, 0)
-    if codes.max() > 31 and data.point_format.id < 6:  # these formats have five bits for it
-        data = laspy.convert(data, point_format_id=7, file_version="1.4")
-    if "label" in data.point_format.extra_dimension_names:
-        data.remove_extra_dim("label")
-    data.add_extra_dim(laspy.ExtraBytesParams("label", "int16", "class index, -1 for none"))
-    data.label, data.classification = labels, codes.astype(np.uint8)
-    data.header.generating_software = SIGNATURE
-    data.write(stream, do_compress=False)
+    @property
+    def _names(self) -> list[str]:
+        return [f"class {index} {name}" for index, name in enumerate(self.dataset.classes)]

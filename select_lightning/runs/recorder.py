@@ -12,7 +12,7 @@ from lightning.pytorch.callbacks import Checkpoint
 
 from select_lightning.active import ActiveQueryCallback
 from select_lightning.active.callback import module_of
-from select_lightning.core.files import replace_text
+from select_lightning.core.files import replace_text, replacing
 from select_lightning.core.run_files import SUMMARY_VERSION
 from select_lightning.runs.folder import RunFolder
 from select_lightning.runs.tables import picks_csv, rounds_csv
@@ -31,8 +31,6 @@ class Recorder(Checkpoint):
     def __init__(self, folder: RunFolder, config: dict[str, Any], query: ActiveQueryCallback) -> None:
         self.folder, self.config, self.query = folder, config, query
         self.seconds = {"training": 0.0, "validation": 0.0}
-        self.epochs = self.steps = 0
-        self.finished = False
         self._rounds_in_picks = 0
 
     def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
@@ -49,11 +47,8 @@ class Recorder(Checkpoint):
             self._charge("validation")
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        out_of_steps = trainer.global_step == trainer.max_steps
         # A Trainer that stops mid-epoch, as max_time makes it, could not resume from there exactly.
-        if trainer.is_last_batch or out_of_steps:
-            self.epochs, self.steps = trainer.current_epoch + 1, trainer.global_step
-            self.finished = out_of_steps or self.epochs == trainer.max_epochs
+        if trainer.is_last_batch or trainer.global_step == trainer.max_steps:
             trainer.save_checkpoint(self.folder.checkpoint, weights_only=False)
             self._write_tables(trainer)
 
@@ -61,11 +56,10 @@ class Recorder(Checkpoint):
         checkpoint.setdefault(checkpoints.SECTION, {})["config"] = self.config
 
     def state_dict(self) -> dict[str, Any]:
-        return {"seconds": dict(self.seconds), "epochs": self.epochs, "steps": self.steps, "finished": self.finished}
+        return {"seconds": dict(self.seconds)}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        self.seconds, self.finished = state_dict["seconds"], state_dict["finished"]
-        self.epochs, self.steps = state_dict["epochs"], state_dict["steps"]
+        self.seconds = state_dict["seconds"]
 
     def _charge(self, activity: str) -> None:
         now = time.perf_counter()
@@ -77,7 +71,8 @@ class Recorder(Checkpoint):
             return
         data, history = data_of(trainer), self.query.history
         if self._rounds_in_picks != len(history) and not self.query.is_full:
-            replace_text(self.folder.picks, picks_csv(data.labels, data.classes))
+            with replacing(self.folder.picks) as stream:
+                stream.writelines(picks_csv(data.labels, data.classes))
             self._rounds_in_picks = len(history)
         replace_text(self.folder.rounds, rounds_csv(history, data.classes))
         replace_text(self.folder.summary, json.dumps(self._summary(trainer), indent=2) + "\n")
@@ -88,15 +83,20 @@ class Recorder(Checkpoint):
         packages = ("select-lightning", "torch", "lightning", "numpy")
         return {
             "format_version": SUMMARY_VERSION,
-            "status": "finished" if self.finished else "waiting_for_labels" if self.query.waiting else "running",
+            "status": "finished"
+            if self.query.is_finished(trainer)
+            else "waiting_for_labels"
+            if self.query.waiting
+            else "running",
             "strategy": type(self.query.strategy).__name__,
             "dataset": type(data.dataset).__name__,
             "simulated": data.reader.simulated,
             "seed": data.seed,
-            "epochs": self.epochs,
-            "steps": self.steps,
+            "epochs": self.query.epochs_done,
+            "steps": self.query.steps_done,
             **(asdict(scores) if scores else dict.fromkeys(field.name for field in fields(Scores))),
             "total_points": history[-1].total_points,
+            "given_points": history[-1].given,
             "first_round_points": history[0].points,
             "mixed_voxels": [entry.mixed for entry in history],
             "pool_points": data.train_points,

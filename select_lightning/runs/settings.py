@@ -1,19 +1,13 @@
-"""Which settings make a run the experiment it is."""
+"""Which settings make a run the experiment it is, and how a run may grow."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
 from select_lightning.core.errors import InputError
 
 _SECTIONS = ("seed_everything", "data", "model", "query")
-_OF_THE_MACHINE = (
-    "data.root",
-    "data.num_workers",
-    "data.test_split",
-    "model.engine",
-    "model.weights_from",
-    "query.answers_from",
-)
+_OF_THE_MACHINE = ("data.root", "data.num_workers", "data.test_split", "model.engine", "model.weights_from")
 _OF_THE_TRAINER = (
     "trainer.accumulate_grad_batches",
     "trainer.gradient_clip_algorithm",
@@ -24,17 +18,52 @@ _OF_THE_TRAINER = (
     "trainer.max_steps",
     "trainer.precision",
 )
+_MAY_RISE = (
+    *("trainer.max_epochs", "trainer.max_steps", "query.rounds", "query.budget", "query.round_budget", "query.share"),
+    *("query.per_scan", "query.max_scans"),
+)
+_JUDGED_BY_THE_DATA = (
+    *("data.train_split", "data.val_split", "data.dataset.frames", "data.dataset.pattern"),
+    *("data.dataset.classes", "data.dataset.ignore"),
+)
+"""What counts is which scans and classes they lead to."""
+_FOR_PEOPLE = ("query.answers_from", "query.labels_from_files", "data.dataset.label_field", "data.dataset.label_file")
+"""They bring labels into the answer store, and take none away."""
 
 
 def require_same_experiment(stored: dict[str, Any], given: dict[str, Any], owner: str) -> None:
+    _refuse(_changes(stored, given), owner)
+
+
+def growth(stored: dict[str, Any], given: dict[str, Any], owner: str) -> list[str]:
+    """The settings that have risen, in words. Refuses any change that is no growth."""
+    free = (*_JUDGED_BY_THE_DATA, *_FOR_PEOPLE * (given["query"]["oracle"] == "human"))
+    changes = {key: values for key, values in _changes(stored, given).items() if not key.startswith(free)}
+    risen = {key: (old, new) for key, (old, new) in changes.items() if key in _MAY_RISE and _size(new) > _size(old)}
+    _refuse({key: values for key, values in changes.items() if key not in risen}, owner)
+    return _in_words(risen)
+
+
+def _changes(stored: dict[str, Any], given: dict[str, Any]) -> dict[str, tuple[Any, Any]]:
     before, now = _experiment(stored), _experiment(given)
+    if before.get("query.answers_from"):  # it has been read, so it may have moved or gone
+        del before["query.answers_from"]
     # A key that only one side has belongs to a class that differs, which is named, or to a newer release.
-    changes = [
-        f"{key} was {value} and is now {now[key]}" for key, value in before.items() if now.get(key, value) != value
-    ]
+    return {key: (value, now[key]) for key, value in before.items() if now.get(key, value) != value}
+
+
+def _size(value: float | None) -> float:
+    return math.inf if value is None or value == -1 else value
+
+
+def _in_words(changes: dict[str, tuple[Any, Any]]) -> list[str]:
+    return [f"{key} was {old} and is now {new}" for key, (old, new) in changes.items()]
+
+
+def _refuse(changes: dict[str, tuple[Any, Any]], owner: str) -> None:
     if changes:
         raise InputError(
-            f"The settings differ from those of {owner}: {'; '.join(changes)}. "
+            f"The settings differ from those of {owner}: {'; '.join(_in_words(changes))}. "
             "Restore them to resume, or start a new run with another --run_dir and no --ckpt_path."
         )
 
@@ -52,7 +81,7 @@ def flattened(config: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, A
     for key, value in config.items():
         if key == "class_path":
             yield prefix.rstrip("."), value.rsplit(".", 1)[1] if value.startswith("select_lightning.") else value
-        elif isinstance(value, dict):
+        elif isinstance(value, dict) and key != "classes":
             yield from flattened(value, prefix if key == "init_args" else f"{prefix}{key}.")
         else:
             yield prefix + key, value

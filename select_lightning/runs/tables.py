@@ -1,17 +1,23 @@
 """picks.csv and rounds.csv."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from select_lightning.active import Round
-from select_lightning.core.scan import IGNORE
-from select_lightning.formats.table import table_text
-from select_lightning.labels import LabelTable
+from select_lightning.core.parallel import in_batches
+from select_lightning.formats.table import table_cell, table_text
+from select_lightning.labels.table import GIVEN, LabelTable
 
 
-def picks_csv(labels: LabelTable, classes: Sequence[str]) -> str:
-    name_of = {IGNORE: "ignore", **dict(enumerate(classes))}
-    rows = ((round_number, scan, point, name_of[label]) for round_number, scan, point, label in labels.rows())
-    return table_text(("round", "scan", "point", "label"), rows)
+def picks_csv(labels: LabelTable, classes: Sequence[str]) -> Iterator[bytes]:
+    """In pieces, since people may have painted millions of points."""
+    names, scans = [*map(table_cell, classes), "ignore"], {scan: table_cell(scan) for scan in labels.scans}
+    yield b"round,scan,point,label\n"
+    for rows in in_batches(labels.rows(), 1 << 16):
+        lines = (
+            f"{'' if number == GIVEN else number},{scans[scan]},{point},{names[label]}\n"
+            for number, scan, point, label in rows
+        )
+        yield "".join(lines).encode()
 
 
 def rounds_table(history: Sequence[Round], classes: Sequence[str]) -> tuple[list[str], list[list[float | None]]]:

@@ -1,15 +1,12 @@
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from pathlib import Path
+from typing import Any
 
 import torch
+from numpy.typing import NDArray
 
-from select_lightning.answers.store import AnswerStore
 from select_lightning.core.errors import InputError
-from select_lightning.core.run_files import RunFiles
-from select_lightning.core.scan import IGNORE, Pick
-from select_lightning.core.words import spoken
-from select_lightning.formats.table import read_table, whole_number
+from select_lightning.core.scan import Pick
 from select_lightning.strategies.strategy import Need, Pool, QueryStrategy
 from select_lightning.strategies.view import View
 
@@ -22,47 +19,19 @@ class Replay(QueryStrategy):
         Args:
             picks: A picks.csv, or a run folder. That of people gives its answers as they stand.
         """
-        path = Path(picks).expanduser()
-        run = RunFiles(path)
-        self.store = AnswerStore(run.answers) if run.answers.is_file() else None
-        self.path = run.answers if self.store else run.picks if path.is_dir() else path
+        self.path = picks
         self._rounds: dict[int, dict[str, dict[int, int]]] = {}
 
     @property
     def needs(self) -> frozenset[Need]:
         return frozenset()
 
-    def load(self, scans: Sequence[str], classes: Sequence[str], queries: int | None) -> None:
-        """Read the file, and refuse one that this run cannot follow. Without `queries`, all is round 0."""
-        index_of = {"ignore": IGNORE, **{spoken(name): index for index, name in enumerate(classes)}}
-        known, seen, self._rounds = set(scans), set(), {}
-        for line, (number, scan, point, label) in self._lines():
-            round_number, row = (
-                whole_number(number, "round", self.path, line),
-                whole_number(point, "point", self.path, line),
-            )
-            round_number *= queries is not None
-            problems = {
-                f"scan {scan!r} is not in data.train_split. Use that run's data and split": scan not in known,
-                f"class {label!r} is not the data set's. Use that run's data set": spoken(label) not in index_of,
-                f"round {round_number} would never come. Raise query.rounds or trainer.max_epochs": round_number
-                > (queries or 0),
-                f"point {row} of {scan} is there twice. Remove one": (scan, row) in seen,
-            }
-            if problem := next((text for text, found in problems.items() if found), None):
-                raise InputError(f"{self.path}, line {line}: {problem}.")
-            seen.add((scan, row))
-            self._rounds.setdefault(round_number, {}).setdefault(scan, {})[row] = index_of[spoken(label)]
-        if 0 not in self._rounds:
-            raise InputError(f"{self.path} has no round 0 to start from. Name a run's whole picks.csv.")
-
-    def _lines(self) -> Iterator[tuple[int, list[str]]]:
-        if not self.store:
-            return read_table(self.path, ("round", "scan", "point", "label"))
-        names, rows = [*self.store.classes, "ignore"], self.store.rows()
-        return enumerate(
-            ([str(row.round), row.scan, str(row.point), names[row.label]] for row in rows if row.label is not None), 1
-        )
+    def follow(self, entries: Iterable[tuple[int, str, NDArray[Any], NDArray[Any]]]) -> None:
+        """Each is a round, a scan, some of its points and their labels."""
+        self._rounds = {}
+        for number, scan, points, labels in entries:
+            of_point = self._rounds.setdefault(number, {}).setdefault(scan, {})
+            of_point |= zip(points.tolist(), labels.tolist(), strict=True)
 
     def select(self, pool: Pool, per_scan: int) -> Iterator[Pick]:
         wanted = self._rounds.get(pool.round_number, {})

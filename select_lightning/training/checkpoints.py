@@ -10,12 +10,12 @@ from lightning.pytorch.plugins import TorchCheckpointIO
 from select_lightning.core.errors import InputError
 from select_lightning.core.files import replacing
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 SECTION = "select_lightning"
 
 
-def stamp(checkpoint: dict[str, Any], devices: int, inputs: dict[str, float]) -> None:
-    checkpoint.setdefault(SECTION, {}).update(format_version=FORMAT_VERSION, devices=devices, inputs=inputs)
+def stamp(checkpoint: dict[str, Any], **facts: object) -> None:
+    checkpoint.setdefault(SECTION, {}).update(format_version=FORMAT_VERSION, **facts)
 
 
 def upgrade(checkpoint: object, name: str) -> None:
@@ -24,13 +24,23 @@ def upgrade(checkpoint: object, name: str) -> None:
         raise InputError(f"{name} was not written by select-lightning. Pass a run's checkpoints/last.ckpt.")
     if (version := checkpoint[SECTION]["format_version"]) > FORMAT_VERSION:
         raise InputError(f"{name} has format {version}, and this release reads up to {FORMAT_VERSION}. Upgrade it.")
-    if version == 1:  # it knew SemanticKITTI, with intensity up to 1, and SemanticPOSS, with intensity up to 255
-        intensity = 1 if "motorcyclist" in checkpoint["hyper_parameters"]["classes"] else 255
-        stamp(checkpoint, checkpoint[SECTION]["devices"], {"x": 1, "y": 1, "z": 1, "intensity": intensity})
-        if data := checkpoint.get("ActiveDataModule"):
+    data, query = checkpoint.get("ActiveDataModule"), checkpoint.get("callbacks", {}).get("ActiveQueryCallback")
+    classes = list(checkpoint["hyper_parameters"]["classes"])
+    if version < 2:  # it knew SemanticKITTI, with intensity up to 1, and SemanticPOSS, with intensity up to 255
+        stamp(checkpoint, inputs={"x": 1, "y": 1, "z": 1, "intensity": 1 if "motorcyclist" in classes else 255})
+        if data:
             data["pseudo_labels"] = {name: column[:0] for name, column in data["labels"].items()}
-        if query := checkpoint.get("callbacks", {}).get("ActiveQueryCallback"):
-            query.update(waiting=False, finished=False)
+        if query:
+            query["waiting"] = False
+    if version < 3:
+        stamp(checkpoint, steps_per_epoch=None)
+        if data:
+            data["classes"] = classes
+            for survey in data["surveys"].values():  # see Reader.require_unchanged
+                sums = survey["checksums"].view(-1, 2)
+                survey["checksums"] = torch.cat([sums, ~sums[:, :1]], dim=1)
+        if query:
+            query.update(epochs_done=checkpoint["epoch"] + 1, steps_done=checkpoint["global_step"])
 
 
 def read(path: Path) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from weakref import WeakSet
 import torch
 from lightning.pytorch import LightningDataModule
 
+from select_lightning.core.classes import class_changes, match_classes
 from select_lightning.core.clusters import MAX_CLUSTERS
 from select_lightning.core.errors import InputError, require, require_between
 from select_lightning.core.keys import MAX_SCANS_PER_BATCH
@@ -94,6 +95,8 @@ class ActiveDataModule(LightningDataModule):
         self.tiler = Tiler(self.dataset, voxel_size, tile_sites)
         self.seed = int(os.environ.get("PL_GLOBAL_SEED", 0))  # where seed_everything leaves it
         self.progress: Progress = silent
+        self.growth: list[str] = []
+        """How the scans and classes differ from those of the checkpoint that was loaded, in words."""
         self._simulates = root is None
         self.surveys: dict[str, Survey] = {}
         self._loaders: WeakSet[ScanLoader] = WeakSet()
@@ -124,7 +127,7 @@ class ActiveDataModule(LightningDataModule):
 
     @property
     def has_labels_to_train_on(self) -> bool:
-        return bool(len(self.labels)) or self.surveys["training"].source.reveals_truth
+        return bool(self.labels.class_counts(len(self.classes)).any()) or self.surveys["training"].source.reveals_truth
 
     def prepare_data(self) -> None:
         if self._simulates and not any(self.root.glob("*")):
@@ -227,6 +230,7 @@ class ActiveDataModule(LightningDataModule):
         surveys = {split: self.surveys[split].state_dict() for split in _SPLITS_OF_STAGE["fit"]}
         return {
             "seed": self.seed,
+            "classes": self.classes,
             "surveys": surveys,
             "labels": self.labels.state_dict(),
             "pseudo_labels": self.pseudo_labels.state_dict(),
@@ -235,17 +239,24 @@ class ActiveDataModule(LightningDataModule):
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         if "training" not in self.surveys or (self.trainer and self.trainer.state.fn != "fit"):
             return  # a model may be validated on any scans
+        scans, classes, table = state_dict["surveys"]["training"]["scans"], state_dict["classes"], state_dict["labels"]
+        matched = match_classes(classes, self.classes, table["label"].unique().tolist())
+        self.growth = class_changes(classes, self.classes)
         before = {} if self.ranks.own else state_dict["surveys"]  # the first rank reads the files for all
         with self.ranks.waiting_for_first():
-            found = [text for split, state in before.items() for text in self.surveys[split].differences(state)]
-        if found:
-            raise InputError(
-                f"The data in {self.root} differ from the checkpoint's: {'; '.join(found)}. "
-                "Restore them, or start a new run."
-            )
+            for split, state in before.items():
+                survey, in_table = self.surveys[split], {scans[number] for number in table["scan"].unique().tolist()}
+                labelled = set(state["scans"]) if survey.source.reveals_truth else in_table
+                refused, accepted = survey.differences(state, labelled, classes == self.classes)
+                self.growth += accepted
+                if refused:
+                    raise InputError(
+                        f"The data in {self.root} differ from the checkpoint's: {'; '.join(refused)}. "
+                        "Restore them, or start a new run."
+                    )
         self.seed = state_dict["seed"]
-        self.labels.load_state_dict(state_dict["labels"])
-        self.pseudo_labels.load_state_dict(state_dict["pseudo_labels"])
+        self.labels.load_state_dict(table, scans, matched)
+        self.pseudo_labels.load_state_dict(state_dict["pseudo_labels"], scans, matched)
 
     @property
     def _epoch(self) -> int:

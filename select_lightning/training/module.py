@@ -26,6 +26,7 @@ from select_lightning.training import checkpoints, staging
 from select_lightning.training.data import ActiveDataModule, data_of
 from select_lightning.training.generator import FeatureGenerator
 from select_lightning.training.losses import ClassWeights, class_weights, segmentation_loss
+from select_lightning.training.new_classes import follow_classes
 from select_lightning.training.optimiser import carry_over, optimiser_for
 from select_lightning.training.scores import Scores
 from select_lightning.training.teacher import Teacher, teacher_loss
@@ -112,7 +113,7 @@ class SegmentationModule(LightningModule):
         """Those whose classifier came from `weights_from`, once that is loaded."""
         self._epoch_losses: list[Tensor] = []
         self._class_counts = torch.zeros(len(classes), dtype=torch.long)
-        self._devices_before: int | None = None
+        self._steps_before: int | None = None
         self._engines: dict[tuple[str, torch.device], Engine] = {}
 
     @property
@@ -186,8 +187,8 @@ class SegmentationModule(LightningModule):
         self._engines.clear()  # CUDA graphs hold memory, and cannot be copied or pickled
 
     def on_train_start(self) -> None:
-        if self.trainer.ckpt_path and self._devices_before != self.trainer.world_size:
-            carry_over(self.hparams, self.trainer, data_of(self.trainer).batch_size)
+        if self.trainer.ckpt_path:
+            carry_over(self.hparams, self.trainer, data_of(self.trainer).batch_size, self._steps_before)
         if self.trainer.world_size > 1:  # Lightning's handler starts a collective that the other ranks may never join
             signal.signal(signal.SIGTERM, lambda number, frame: os._exit(128 + number))
 
@@ -196,7 +197,12 @@ class SegmentationModule(LightningModule):
         torch.manual_seed(seed_for(data_of(self.trainer).seed, "dropout", self.current_epoch, self.global_rank))
         self._epoch_losses.clear()
         if not (data := data_of(self.trainer)).has_labels_to_train_on:
-            raise InputError("No point is labelled. Add an ActiveQueryCallback to the Trainer's callbacks.")
+            raise InputError(
+                "Every label so far is 'cannot tell' or 'ignore', so there is nothing to learn from. Correct an "
+                "answer or import some labels, and resume; or start again with a higher query.per_scan."
+                if len(data.labels)
+                else "No point is labelled. Add an ActiveQueryCallback to the Trainer's callbacks."
+            )
         self.scores = None
         self._class_counts = data.labels.class_counts(len(self.classes)).to(self.device)
 
@@ -291,13 +297,16 @@ class SegmentationModule(LightningModule):
         self.clip_gradients(optimizer, limit, gradient_clip_algorithm)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        checkpoints.stamp(checkpoint, self.trainer.world_size, self._inputs_as_seen(data_of(self.trainer)))
+        steps = self.trainer.num_training_batches
+        checkpoints.stamp(checkpoint, steps_per_epoch=steps, inputs=self._inputs_as_seen(data_of(self.trainer)))
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoints.upgrade(checkpoint, "The checkpoint")
+        if self._trainer and self._trainer.state.fn == "fit":
+            follow_classes(checkpoint, self.classes)
         saved = list(checkpoint["hyper_parameters"]["classes"])
         require(self.classes == saved, "The list of classes", self.classes, f"the checkpoint's: {saved}")
-        self._devices_before = checkpoint[checkpoints.SECTION]["devices"]
+        self._steps_before = checkpoint[checkpoints.SECTION]["steps_per_epoch"]
 
     def _inputs_as_seen(self, data: ActiveDataModule) -> dict[str, float]:
         """What the network gets for a metre, and for an attribute's full value."""

@@ -39,14 +39,21 @@ def optimiser_for(
     return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
 
 
-def carry_over(settings: Mapping[str, Any], trainer: Trainer, batch_size: int) -> None:
-    """On another number of devices an epoch has another number of steps. The schedule goes on from the same epoch."""
+def carry_over(settings: Mapping[str, Any], trainer: Trainer, batch_size: int, batches_before: int | None) -> None:
+    """With other devices or more scans an epoch has other steps. The schedule goes on from the same epoch."""
     schedule = trainer.lr_scheduler_configs[0].scheduler
     assert isinstance(schedule, torch.optim.lr_scheduler.LambdaLR)
-    if trainer.max_steps == -1 and not settings["cosine_steps"]:
+    if trainer.max_steps == -1 and not settings["cosine_steps"] and batches_before != trainer.num_training_batches:
         schedule.last_epoch = trainer.current_epoch * _steps_per_epoch(trainer)
     schedule.base_lrs = [peak := _peak_lr(settings, trainer, batch_size)]
     schedule.optimizer.param_groups[0]["lr"] = peak * schedule.lr_lambdas[0](schedule.last_epoch)
+
+
+def lr_after(settings: Mapping[str, Any], trainer: Trainer, batch_size: int, epochs: int) -> float | None:
+    """Where the cosine over the whole run is after some epochs, if it is measured in those."""
+    if settings["cosine_steps"] or trainer.max_steps != -1:
+        return None
+    return _peak_lr(settings, trainer, batch_size) * lr_factor(epochs, 1, trainer.max_epochs or 1)
 
 
 def _peak_lr(settings: Mapping[str, Any], trainer: Trainer, batch_size: int) -> float:

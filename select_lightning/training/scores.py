@@ -1,12 +1,14 @@
 """IoU from a confusion matrix over original points."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Self
 
 import torch
 from jaxtyping import Int
 from torch import Tensor
 
+from select_lightning.core.classes import match_classes
 from select_lightning.datasets.dataset import Dataset
 
 
@@ -42,6 +44,13 @@ class Scores:
         return sum((iou or 0) * self.support[name] for name, iou in self.iou.items()) / max(
             sum(self.support.values()), 1
         )
+
+    def under(self, classes: Sequence[str]) -> Self:
+        """For a list of classes that has changed since. A new class was absent."""
+        earlier = dict(zip(match_classes(list(self.iou), classes), self.iou, strict=True))
+        names = {name: earlier.get(index, "") for index, name in enumerate(classes)}
+        iou = {name: self.iou.get(old) for name, old in names.items()}
+        return replace(self, iou=iou, support={name: self.support.get(old, 0) for name, old in names.items()})
 
     def metrics(self, prefix: str) -> dict[str, float]:
         """The scores under the names that loggers show."""

@@ -1,6 +1,6 @@
 """The first read of each scan: it finds broken files, cuts tiles, and lets a resume notice changed files."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -22,6 +22,7 @@ class Facts:
     """Those that can be labelled or scored."""
     points_checksum: int
     labels_checksum: int
+    place_checksum: int
     diagonal: float
     """Of the widest tile."""
     origin: Point
@@ -68,11 +69,8 @@ class Survey:
             raise InputError(
                 f"{reader.path(scan)} has no point with finite coordinates. Export it again, or remove it."
             )
-        if truth is not None and len(truth) != len(cloud.xyz) + cloud.blank_rows:
-            raise InputError(
-                f"{reader.path(scan)} has {len(cloud.xyz) + cloud.blank_rows:,} rows, but its labels have "
-                f"{len(truth):,}. Give each row one label, rows without coordinates too."
-            )
+        if truth is not None:
+            self.require_a_label_a_row(cloud, truth)
         of_points = cloud.checksum()
         of_labels = checksum(None if truth is None else truth.short())
         parts = self.source.prepare(cloud, truth, of_points, of_labels)
@@ -82,10 +80,17 @@ class Survey:
             for tile, part in zip(tiles, parts, strict=True)
         ]
         diagonal = max(float(extent(part.xyz).norm()) for part in parts)
-        facts = Facts(int(sum(own)), of_points, of_labels, diagonal, cloud.origin, tiles)
+        facts = Facts(int(sum(own)), of_points, of_labels, cloud.place_checksum(), diagonal, cloud.origin, tiles)
         self._require_fits(scan, facts)
         self.facts[scan] = facts
         return Reading(facts, parts, truth)
+
+    def require_a_label_a_row(self, scan: Scan, truth: torch.Tensor) -> None:
+        if len(truth) != len(scan.xyz) + scan.blank_rows:
+            raise InputError(
+                f"{self.source.reader.path(scan.id)} has {len(scan.xyz) + scan.blank_rows:,} rows, but its labels have "
+                f"{len(truth):,}. Give each row one label, rows without coordinates too."
+            )
 
     def tiles(self, scans: Iterable[str]) -> list[Tile]:
         facts = self.complete()
@@ -96,7 +101,7 @@ class Survey:
         return sum(facts.points for facts in self.complete().values())
 
     def checksums(self) -> dict[str, int]:
-        return {scan: facts.points_checksum for scan, facts in self.complete().items()}
+        return {scan: facts.place_checksum for scan, facts in self.complete().items()}
 
     def allow_queries(self, edge: float | None) -> None:
         """From now on, refuse a scan that cannot be divided into voxels of this size."""
@@ -105,25 +110,32 @@ class Survey:
             self._require_fits(scan, facts)
 
     def state_dict(self) -> dict[str, Any]:
-        facts = self.complete()
-        checksums = [(facts[scan].points_checksum, facts[scan].labels_checksum) for scan in self.scans]
-        return {"scans": list(self.scans), "checksums": torch.tensor(checksums, dtype=torch.long)}
+        facts = [self.complete()[scan] for scan in self.scans]
+        checksums = [(own.points_checksum, own.labels_checksum, own.place_checksum) for own in facts]
+        return {"scans": list(self.scans), "checksums": torch.tensor(checksums, dtype=torch.long).view(-1, 3)}
 
-    def differences(self, state: dict[str, Any]) -> list[str]:
-        """How these scans differ from those that `state_dict` once described."""
+    def differences(
+        self, state: dict[str, Any], labelled: Container[str], same_classes: bool
+    ) -> tuple[list[str], list[str]]:
+        """How these scans differ from those that `state_dict` described: the `labelled` ones, and the others."""
         before, now = dict(zip(state["scans"], state["checksums"].tolist(), strict=True)), self.complete()
         shared = [scan for scan in before if scan in now]
         found = {
             "missing": [scan for scan in before if scan not in now],
             "new": [scan for scan in self.scans if scan not in before],
             "changed points in": [scan for scan in shared if before[scan][0] != now[scan].points_checksum],
-            "changed labels in": [scan for scan in shared if before[scan][1] != now[scan].labels_checksum],
+            "changed labels in": [scan for scan in shared if before[scan][1] != now[scan].labels_checksum]
+            * same_classes,
         }
-        return [
-            f"{what} {self.split} scan {scans[0]}" + (f" and {len(scans) - 1:,} more" if scans[1:] else "")
-            for what, scans in found.items()
-            if scans
-        ]
+        with_labels, without = (
+            [
+                f"{what} {self.split} scan {scans[0]}" + (f" and {len(scans) - 1:,} more" if scans[1:] else "")
+                for what, own in found.items()
+                if (scans := [scan for scan in own if (scan in labelled) == wanted])
+            ]
+            for wanted in (True, False)
+        )
+        return with_labels, without
 
     def _require_fits(self, scan: str, facts: Facts) -> None:
         edge, margin = self.query_edge, MARGIN_CELLS * self.source.tiler.voxel_size
@@ -136,3 +148,8 @@ class Survey:
             raise InputError(
                 f"Scan {scan} is cut into tiles that overlap by {margin:g} m. Lower query.voxel_size to that."
             )
+
+
+def recorded_places(state: dict[str, Any]) -> dict[str, int]:
+    """Each scan's `place_checksum`, from a survey's `state_dict`."""
+    return dict(zip(state["scans"], state["checksums"][:, 2].tolist(), strict=True))

@@ -1,7 +1,8 @@
 // Walking through the requests. The page moves on only after the server says that an answer is on disk.
 const CLASS_KEYS = "1234567890qwertyuiopasdfghjklvbnm", CANNOT_TELL = -1, KEPT_AHEAD = 6;
 const byId = (id) => document.getElementById(id);
-const actions = new Map(), fetched = new Map(), undoable = [];
+const actions = new Map(), fetched = new Map();
+const tab = (sessionStorage.tab ??= Math.random().toString(36).slice(2, 10));
 let run, state, points, selected = null, busy = false;
 
 async function ask(path, body) {
@@ -71,7 +72,7 @@ async function show(request) {
 }
 
 async function save(request, seen, labels) {
-  const reply = await ask("answer", { request, seen, labels });
+  const reply = await ask("answer", { request, seen, labels, classes: run.classes, tab });
   if (!reply.saved) {
     await show(request);
     say("This voxel was answered elsewhere meanwhile, and that answer is kept. Press a key again to correct it.");
@@ -86,17 +87,14 @@ async function give(label) {
   const after = before.map((old, row) => ((chosen ? chosen.has(row) : !partly || old === null) ? label : old));
   const reply = await save(request, before, after);
   if (!reply) return;
-  undoable.push({ request, before, after });
   state = reply;
   await show(after.includes(null) || (chosen && !partly) ? request : reply.next ?? request);
 }
 
 async function undo() {
-  const last = undoable.at(-1);
-  if (!last) return say("There is nothing to undo in this tab. Go back to correct an earlier answer.");
-  const reply = await save(last.request, last.after, last.before);
-  undoable.pop();
-  if (reply) await show(last.request);
+  const { requests } = await ask("undo", { tab });
+  if (!requests) return say("There is nothing to undo in this tab. Go back to correct an earlier answer.");
+  await show(requests[0]);
 }
 
 async function select(rows) {

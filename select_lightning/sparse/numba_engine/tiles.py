@@ -26,7 +26,7 @@ class VectorUnit(NamedTuple):
     """
 
 
-AVX_512 = VectorUnit("AVX-512", 16, ((6, 4), (4, 6), (6, 3), (8, 2), (8, 1)))
+AVX_512 = VectorUnit("AVX-512", 16, ((6, 4), (4, 6), (6, 3), (8, 2), (8, 1), (1, 8), (1, 6)))
 AVX2 = VectorUnit("AVX2", 8, ((6, 2), (4, 3), (8, 1), (1, 12), (1, 8), (1, 6)))
 NEON = VectorUnit("NEON", 4, ((6, 4), (4, 6), (6, 3), (8, 2), (8, 1)))
 SSE = VectorUnit("SSE", 4, ((4, 2), (8, 1)))
@@ -66,7 +66,7 @@ def tile_for(outputs: int, half_are_zero: bool, paired: bool) -> Tile:
 
     widths = enumerate([(rows, vectors * LANES) for rows, vectors in UNIT.shapes], len(UNIT.shapes) * paired)
     tiles = (Tile(shape, width, -(-outputs // width) * width, rows == 1) for shape, (rows, width) in widths)
-    return min(tiles, key=cost)
+    return min((tile for tile in tiles if not (paired and tile.skips_zeros)), key=cost)
 
 
 class _Code:
