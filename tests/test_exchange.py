@@ -184,12 +184,9 @@ def test_labels_in_the_files_are_given_and_never_asked_for(tmp_path, capsys):
 
 @pytest.mark.parametrize("kind", ["ply", "las"])
 def test_of_a_corrected_prediction_only_the_corrections_are_labels(project, kind):
+    out = project.folder / "labelled"
     project.answer_truly()
-    assert (
-        project.fit()
-        == predict(project.run, project.scans, out := project.folder / "labelled", f"--format={kind}")
-        == 0
-    )
+    assert project.fit() == predict(project.run, project.scans, out, f"--format={kind}") == 0
     before, points = stored(project.run), [point for point in range(320) if ("a", point) not in asked(project)][:5]
     if kind == "ply":
         cloud, comments = vertices(out / "a.ply"), PlyData.read(out / "a.ply", mmap=False).comments

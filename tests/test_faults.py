@@ -39,7 +39,7 @@ def test_a_full_disk_and_a_vanished_scan_leave_the_checkpoint_and_labels_whole(o
     run, scan, real_open = tmp_path / "run", sequence(own_root, "02") / "velodyne" / "000000.bin", Path.open
 
     def open_full(path, mode="r", *rest, **more):
-        return Full(path, mode) if mode == "wb" else real_open(path, mode, *rest, **more)
+        return Full(path, mode) if mode == "w+b" else real_open(path, mode, *rest, **more)
 
     with pytest.MonkeyPatch.context() as patch:
         from_epoch_4(patch, lambda: patch.setattr(Path, "open", open_full))

@@ -1,5 +1,7 @@
 """Clouds as tools and people save them."""
 
+from pathlib import Path
+
 import laspy
 import numpy as np
 import pytest
@@ -9,7 +11,7 @@ from plyfile import PlyData, PlyElement
 from pypcd4 import Encoding, PointCloud
 
 from select_lightning.core.errors import InputError
-from select_lightning.formats import text
+from select_lightning.formats import delimited, text
 from select_lightning.formats.finding import find_clouds
 from select_lightning.formats.reading import read_again_and_again, read_cloud
 
@@ -133,8 +135,8 @@ def test_any_numbers_survive_any_separator_and_chunking(tmp_path_factory, rows, 
     lines = [separator.join(map(str, row)) for row in [NAMES, *rows]]
     lines = [line.replace(".", ",") if comma and separator != "," else line for line in lines]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(text, "_CHUNK_LINES", 4)
-        np.testing.assert_array_equal(table(text.parse_text(lines, "a.txt", None)), rows)
+        patch.setattr(delimited, "_CHUNK_LINES", 4)
+        np.testing.assert_array_equal(table(text.parse_text(delimited.filled(lines), Path("a.txt"), None)), rows)
 
 
 def test_five_columns_are_not_read_as_four(tmp_path):
@@ -168,4 +170,8 @@ def test_clouds_are_found_in_natural_order_past_a_loop_of_links(tmp_path):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).touch()
     (tmp_path / "b" / "up").symlink_to(tmp_path)
-    assert [path.relative_to(tmp_path).as_posix() for path in find_clouds(tmp_path)] == ["2.PCD", "10.pcd", "b/1.las"]
+    assert [path.relative_to(tmp_path).as_posix() for path in find_clouds(tmp_path).clouds] == [
+        "2.PCD",
+        "10.pcd",
+        "b/1.las",
+    ]

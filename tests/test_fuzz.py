@@ -117,6 +117,6 @@ def test_answers(tmp_path):
         (out / "requests.csv").write_bytes(content)
         with suppress(InputError):
             files = read_delivery(scans, out)
-            assert all(np.array_equal(own.labels, own.points % 3) for own in files)
+            assert all(np.array_equal(own.labels, own.points % 3) for own in files), content
             read += bool(files)
     assert read

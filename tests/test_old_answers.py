@@ -40,7 +40,10 @@ def project(tmp_path):
             "INSERT INTO facts VALUES (?, ?)",
             [("classes", json.dumps(CLASSES)), ("root", json.dumps(str(project.scans)))],
         )
-        raw.execute("INSERT INTO scans VALUES ('a', ?)", (Custom(CLASSES).open(project.scans).scan("a").checksum(),))
+        raw.execute(
+            "INSERT INTO scans VALUES ('a', ?)",
+            (Custom(CLASSES).open(project.scans).as_format_2().scan("a").checksum(),),
+        )
     return project
 
 

@@ -11,6 +11,7 @@ from helpers import check, error_of, fit, predict, rows, summary, vertices, weig
 from select_lightning import ActiveDataModule, SegmentationModule
 from select_lightning.core.errors import InputError
 from select_lightning.datasets import S3DIS, Custom, SemanticKITTI
+from select_lightning.datasets.calibration import middle_of
 from select_lightning.models import SPVCNN
 
 UTM = np.array([512_345.0, 5_403_210.0, 310.0])
@@ -53,7 +54,9 @@ def test_picks_name_rows_of_the_raw_file_and_names_stay_text(own):
     for row in picks:
         point, (xyz, part) = int(row["point"]), downloads.cloud(row["scan"][-1])
         assert point not in BLANK and row["label"] == ("ground", "wall", "'=box $x^$")[part[point]]
-        cells.setdefault((row["scan"], *np.floor(xyz[point])), set()).add(row["round"])
+        cells.setdefault((row["scan"], *np.floor(xyz[point] - middle_of(np.delete(xyz, BLANK, axis=0)))), set()).add(
+            row["round"]
+        )
     assert len(cells) == 18 and all(len(rounds) == 1 for rounds in cells.values())
 
 
@@ -104,7 +107,7 @@ def test_predict_replaces_nobodys_cloud_and_goes_on_past_a_bad_file(own, tmp_pat
 def test_scans_without_labels_can_be_checked_but_not_fitted(own, tmp_path, capsys):
     preset = config(tmp_path, val_split=[])
     assert check(own / "scans", tmp_path / "run", preset=preset) == 0
-    assert "4 with rows that have no coordinates, 4 shifted to the origin" in capsys.readouterr().out
+    assert "4 with rows that are no point" in capsys.readouterr().out
     assert "label_field" in error_of(fit(own / "scans", tmp_path / "run", preset=preset), capsys)
 
 
@@ -168,7 +171,7 @@ def test_intensity_in_any_range_or_none(tmp_path):
     def seen(dataset, *intensity):
         np.savetxt(
             path := tmp_path / "a.txt",
-            np.column_stack([np.zeros((101, 3)), *intensity]),
+            np.column_stack([np.ones((101, 3)), *intensity]),
             header="x y z" + " i" * len(intensity),
         )
         return dataset.to_scan("a", dataset.read_cloud(path)).attributes[:, 0].numpy()

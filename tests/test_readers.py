@@ -140,7 +140,8 @@ def test_scannet_keeps_rescans_of_a_place_on_one_side(tmp_path):
         splits(root, ScanNet(), train_split=["scene0000_00"], val_split=["scene0000_01"])
 
 
-def test_indexing_reads_no_point_and_round_0_reads_each_scan_once(root, tmp_path, monkeypatch):
+def test_indexing_reads_only_a_few_scans_and_round_0_reads_each_once(root, tmp_path, monkeypatch):
+    monkeypatch.setattr("select_lightning.datasets.dataset.CALIBRATION_SCANS", 1)
     reads, fromfile = Counter(), np.fromfile
     monkeypatch.setattr(
         np, "fromfile", lambda path, *rest, **more: reads.update([path]) or fromfile(path, *rest, **more)
@@ -148,7 +149,7 @@ def test_indexing_reads_no_point_and_round_0_reads_each_scan_once(root, tmp_path
     with monkeypatch.context() as patch:
         patch.setattr(builtins, "open", None)
         splits(root, SemanticPOSS())
-    assert not reads
+    assert len(reads) == 1
 
     def stop(*hook):
         raise OSError("round 0 is over")
@@ -156,4 +157,4 @@ def test_indexing_reads_no_point_and_round_0_reads_each_scan_once(root, tmp_path
     monkeypatch.setattr("select_lightning.runs.terminal.Narrator.on_train_start", stop)
     monkeypatch.setattr("select_lightning.training.loader.ScanLoader.__iter__", lambda loader: iter([None]))
     assert fit(root, tmp_path, "--data.num_workers=2") == 2 and (tmp_path / "picks.csv").exists()
-    assert [count for path, count in reads.items() if path.suffix == ".bin"] == [1] * 6
+    assert [count for path, count in reads.items() if path.suffix == ".bin"] == [3, 1, 1, 1, 1, 1]

@@ -2,12 +2,14 @@
 
 import json
 
+import numpy as np
 import pytest
 import torch
 import yaml
 from helpers import assert_same_run, fit, rows, weights
 
 from select_lightning.cli.main import main
+from select_lightning.datasets import Custom
 from select_lightning.runs.settings import flattened
 from select_lightning.training import checkpoints
 
@@ -18,7 +20,7 @@ def test_the_layout_of_format_3(finished):
     assert (ours["format_version"], set(ours)) == (3, {"format_version", "steps_per_epoch", "inputs", "config"})
     assert ours["config"]["model"]["backbone"]["class_path"] == "select_lightning.models.SPVCNN"
     assert ours["config"]["data"]["dataset"]["class_path"] == "select_lightning.datasets.SemanticPOSS"
-    assert set(data) == {"seed", "classes", "surveys", "labels", "pseudo_labels"}
+    assert set(data) == {"seed", "classes", "calibration", "surveys", "labels", "pseudo_labels"}
     assert {name: column.dtype for name, column in data["labels"].items()} == dict.fromkeys(
         ("round", "scan", "point", "label"), torch.int32
     )
@@ -64,7 +66,7 @@ def as_format_2(run):
     checkpoint = torch.load(path := run / "checkpoints" / "last.ckpt")
     ours, data, callbacks = checkpoint["select_lightning"], checkpoint["ActiveDataModule"], checkpoint["callbacks"]
     config, query = ours["config"], callbacks["ActiveQueryCallback"]
-    del config["query"]["labels_from_files"], data["classes"]
+    del config["query"]["labels_from_files"], data["classes"], data["calibration"]
     checkpoint["select_lightning"] = {"format_version": 2, "devices": 1, "inputs": ours["inputs"], "config": config}
     for survey in data["surveys"].values():
         survey["checksums"] = survey["checksums"][:, :2].clone()
@@ -119,3 +121,13 @@ def test_an_interrupted_run_validates_to_its_score_and_resumes_with_its_labels(
     resumed = rows(tmp_path / "picks.csv")
     assert resumed[: len(picks)] == picks and len(resumed) > len(picks)
     assert_same_run(tmp_path, finished)
+
+
+def test_own_scans_reach_a_network_of_format_2_as_they_did(tmp_path):
+    """Kept in the sensor's frame or shifted by whole metres, stretched scan by scan, and with rows of zeros."""
+    xyz, shade = np.array([[0, 0, 0], [1, 2, 3], [2, 4, 9]]), [10, 20, 30]
+    for name, offset in {"near": 0, "far": 1000.25}.items():
+        np.savetxt(tmp_path / f"{name}.txt", np.column_stack([xyz + offset, shade]))
+    reader = Custom(["a", "b"]).open(tmp_path).as_format_2()
+    assert reader.scan("near").xyz.tolist() == xyz.tolist() and reader.scan("far").origin == (1001, 1002, 1000)
+    assert reader.scan("far").attributes[:, 0].tolist() == [0, 0.5, 1]

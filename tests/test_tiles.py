@@ -25,7 +25,7 @@ def test_tiles_share_out_points_and_whole_voxels_and_each_fits(seed, sides, stra
     xyz = torch.rand(700, 3, generator=torch.Generator().manual_seed(seed)) * torch.tensor(sides)
     xyz[0, 0] -= 20_000 * stray
     xyz[-100:] = xyz[100:200] + 0.01
-    parts = list(Tiler(SemanticPOSS(), 0.05, 100).tiles_of(Scan("a", xyz, torch.zeros(700, 0))))
+    parts = list(Tiler(SemanticPOSS(), 0.05, 100).tiles_of(Scan("a", xyz, torch.zeros(700, 0), declares_units=True)))
     owned, voxels = [], []
     for part in parts:
         batch = Batch.of([part], 0.05)

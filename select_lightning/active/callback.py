@@ -201,7 +201,7 @@ class ActiveQueryCallback(Callback):
                 entries = OtherRun.at(self.first_round.path).labels(data, must_be_checked=bool(self.answers_from))
                 self._follow(self.first_round, [entry._replace(round=min(entry.round, 0)) for entry in entries])
             if self.asks_people:
-                data.complete_surveys()  # nobody should label for a run that cannot go on
+                data.require_no_twins()  # nobody should label for a run that cannot go on
                 (people := self._people(data)).describe_run(rounds=0)
                 if self.labels_from_files and not isinstance(self.first_round, Replay):
                     people.take_from_files()
@@ -213,7 +213,8 @@ class ActiveQueryCallback(Callback):
                 0,
                 "above 0. Raise query.budget",
             )
-        data.complete_surveys()
+        if not has_started:
+            data.require_no_twins()
 
     def update_store(self, data: ActiveDataModule) -> None:
         """At each start of a run that asks people: its classes and scans, and the labels that it has elsewhere."""

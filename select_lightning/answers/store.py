@@ -131,6 +131,12 @@ class AnswerStore:
             having = [scan for (scan,) in database.select("SELECT DISTINCT scan FROM totals WHERE group_ < 0")]
             return [_given(database, scan) for scan in (having if scans is None else scans)]
 
+    def labels_of(self, scan: str) -> tuple[Ints, Ints]:
+        """A scan's points that were asked for or given, and their labels."""
+        with self._open() as database:
+            parts: list[Request | Labels] = [*_requests(database, "scan = ?", scan), _given(database, scan)]
+        return np.concatenate([own.points for own in parts]), np.concatenate([own.labels for own in parts])
+
     def has_answers_from(self, file: int) -> bool:
         return bool(self._select("SELECT 1 FROM answers WHERE file = ? LIMIT 1", file))
 

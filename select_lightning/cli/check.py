@@ -24,6 +24,8 @@ def run(options: Namespace) -> None:
     terminal.show_plan({**found, "Poses": _poses(data)})
     if data.dataset.has_labels:
         terminal.show_shares(data.classes, {audit.survey.split: audit.class_points.tolist() for audit in audits})
+    for note in data.reader.notes:
+        terminal.say(note)
     if training.scans:
         per_voxel = audits[0].points_per_voxel
         estimate = first_round_estimate(data, query, per_voxel)
@@ -36,6 +38,7 @@ def run(options: Namespace) -> None:
         for message in broken:
             terminal.say(f"Broken: {message}")
         raise InputError(f"{len(broken):,} scan{'s are' if broken[1:] else ' is'} broken. The first: {broken[0]}")
+    data.require_no_twins()
     if not (data.dataset.has_labels or query.asks_people):
         terminal.say(
             "The scans are sound. They have no labels, so fit needs query.oracle human, or data.dataset.label_field."

@@ -45,6 +45,8 @@ def run(options: Namespace) -> None:
         folder.write_config(config)
         points_per_voxel = query.history[0].points / max(query.history[0].voxels, 1)
         terminal.show_plan({**plan(trainer, model, data, query, points_per_voxel), "Folder": str(folder.path)})
+        for note in data.reader.notes:
+            terminal.say(note)
         if asked:
             terminal.say("\n".join(opening))
         if start and (replaced := folder.adopt(start)):

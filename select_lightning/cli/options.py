@@ -81,10 +81,10 @@ def _run_with_scans(parser: ArgumentParser) -> ArgumentParser:
 def _predict(parser: ArgumentParser) -> None:
     parser.add_argument("--input", type=_path, required=True, metavar="FILE|DIR", help="clouds, or a download")
     parser.add_argument("--output", type=_path, required=True, metavar="DIR")
-    parser.add_argument("--format", type=str.lower, choices=("ply", "las", "benchmark"), default="ply")
+    parser.add_argument("--format", type=str.lower, choices=("ply", "las", "laz", "benchmark"), default="ply")
     parser.add_argument("--split", nargs="+", metavar="PART", help="take only these parts of a download, such as test")
     parser.add_argument("--columns", nargs="+", default=[], metavar="NAME", help="for files that do not name their own")
-    parser.add_argument("--metres_per_unit", type=float, metavar="M", help="0.3048 for feet")
+    parser.add_argument("--metres_per_unit", type=float, metavar="M", help="0.3048 for feet; it overrules the files")
 
 
 def _compare(parser: ArgumentParser) -> None:

@@ -2,17 +2,21 @@
 
 from argparse import Namespace
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 from select_lightning.cli.trained import open_trained
 from select_lightning.core.errors import InputError, require
 from select_lightning.core.parallel import in_order
 from select_lightning.core.scan import Scan
+from select_lightning.core.tile import ORIGIN
 from select_lightning.datasets import Custom, Dataset
 from select_lightning.datasets.folder_reader import scans_among
+from select_lightning.datasets.rooms import Rooms
 from select_lightning.formats.cloud import Cloud
-from select_lightning.formats.finding import find_clouds
+from select_lightning.formats.finding import Found, find_clouds
 from select_lightning.formats.reading import SUFFIXES
+from select_lightning.runs.known_labels import KnownLabels
 from select_lightning.runs.predictions import Predictions
 from select_lightning.training.inference import predicting
 
@@ -20,38 +24,52 @@ READ_AHEAD = 1
 
 
 def run(options: Namespace) -> None:
-    experiment = open_trained(options)
+    experiment, checkpoint = open_trained(options)
     model, data, terminal = experiment.model, experiment.datamodule, experiment.terminal
     dataset, output = data.dataset, Predictions(options.output, options.format, data.dataset)
     if options.metres_per_unit is not None:
         require(options.metres_per_unit > 0, "--metres_per_unit", options.metres_per_unit, "above 0")
         dataset.metres_per_unit = options.metres_per_unit
     dataset.columns = [name for word in options.columns for name in word.replace(",", " ").split()] or dataset.columns
-    targets = output.targets(_files(options.input, options.split, dataset, output.folder))
+    dataset.converts_scans = not (options.split or options.format == "benchmark")  # the download itself
+    found = _files(options.input, options.split, dataset, output.folder)
+    targets, known = output.targets(found.clouds), KnownLabels(checkpoint, options.ckpt_path)
+    for note in found.notes:
+        terminal.say(note)
     model.join(experiment.build_trainer([]))
 
     def read(path: Path) -> tuple[Cloud, Scan] | Exception:
         try:
-            return (cloud := dataset.read_cloud(path)), dataset.to_scan(str(path), cloud)
+            cloud = dataset.read_cloud(path)
+            cloud = replace(cloud, units=None) if options.metres_per_unit else cloud
+            return cloud, dataset.to_scan(str(path), cloud)
         except (InputError, OSError) as error:
             return error
 
-    failures, written, points, lacking = [], [], 0, Counter[str]()
+    failures, written, points, kept, moved, lacking = [], [], 0, 0, 0, Counter[str]()
     with predicting(model) as predictor, terminal.progress("Predicting", len(targets)) as advance:
-        for target, found in zip(targets.values(), in_order(read, targets, READ_AHEAD), strict=True):
+        for target, reading in zip(targets.values(), in_order(read, targets, READ_AHEAD), strict=True):
             try:
-                if isinstance(found, Exception):
-                    raise found
-                labels = predictor.label(found[1], data.tiler)
+                if isinstance(reading, Exception):
+                    raise reading
+                cloud, scan = reading
+                output.require_free(target, source := scan.place_checksum())
+                labels, confidence = (values.numpy() for values in predictor.label(scan, data.tiler))
+                rows, answers = known.of(scan)
+                labels[rows], confidence[rows] = answers, 1
+                output.write(target, source, cloud, labels, confidence)
             except (InputError, OSError) as error:  # one bad file does not cost the others their labels
                 failures.append(str(error))
             else:
-                output.write(target, found[0], labels.numpy())
                 written.append(target)
-                points += len(labels)
-                lacking.update(name for name in dataset.attributes if name not in found[0])
+                points, kept, moved = points + len(labels), kept + len(rows), moved + (scan.origin != ORIGIN)
+                lacking.update(name for name in dataset.attributes if cloud.is_blank(name))
             advance(1)
 
+    if moved and not isinstance(dataset, Custom | Rooms):
+        terminal.say(f"{moved:,} of the files were not in their sensor's frame, and were brought to it for the model.")
+    if kept:
+        terminal.say(f"{kept:,} points keep the labels that the run has for them.")
     for name, count in lacking.items():
         terminal.say(f"No {name} in {count:,} of the files. The model was trained with it, so expect worse labels.")
     if written:
@@ -65,19 +83,20 @@ def run(options: Namespace) -> None:
         raise InputError(failures[0] + (f" {len(failures) - 1:,} more failed; see above." if failures[1:] else ""))
 
 
-def _files(source: Path, split: list[str] | None, dataset: Dataset, output: Path) -> list[Path]:
+def _files(source: Path, split: list[str] | None, dataset: Dataset, output: Path) -> Found:
     if not source.exists():
         raise InputError(f"--input {source} does not exist. Name a cloud or a folder of clouds.")
     if split:
         reader = dataset.open(source)
-        return [reader.path(scan) for scan in reader.index(dataset.parts(split), "--split")]
+        return Found(source, [reader.path(scan) for scan in reader.index(dataset.parts(split), "--split")])
     if source.is_file():
-        return [source]
-    files = find_clouds(source)
+        return Found(source.parent, [source])
+    found = find_clouds(source)
     if isinstance(dataset, Custom):
-        files = scans_among(files, source, None, dataset.label_file, dataset.poses)
+        found = scans_among(found, None, dataset.label_file, dataset.poses)
     if source.resolve() in output.resolve().parents:  # earlier predictions are no input
-        files = [path for path in files if not path.resolve().is_relative_to(output.resolve())]
-    if not files:
-        raise InputError(f"--input {source} holds no {', '.join(SUFFIXES)} files. Name the folder of your scans.")
-    return files
+        found.clouds = [path for path in found.clouds if not path.resolve().is_relative_to(output.resolve())]
+    if not found.clouds:
+        problem = f"--input {source} holds no {', '.join(SUFFIXES)} files. Name the folder of your scans."
+        raise InputError(" ".join([problem, *found.notes[:2]]))
+    return found

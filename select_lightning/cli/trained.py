@@ -1,6 +1,7 @@
 """A checkpoint as the model and the data settings that it was trained with."""
 
 from argparse import Namespace
+from typing import Any
 
 from select_lightning.cli.experiment import Experiment
 from select_lightning.cli.stored import portable
@@ -12,7 +13,7 @@ from select_lightning.training import checkpoints
 _SHAPING_KEYS = ("data.dataset", "model.backbone")
 
 
-def open_trained(options: Namespace) -> Experiment:
+def open_trained(options: Namespace) -> tuple[Experiment, dict[str, Any]]:
     checkpoint = checkpoints.read(path := options.ckpt_path)
     config = stored_config(checkpoint, path)
     experiment = Experiment(
@@ -28,4 +29,5 @@ def open_trained(options: Namespace) -> Experiment:
     except RuntimeError:
         network = ", ".join(f"{key} {value}" for key, value in saved.items() if key.startswith("model.backbone"))
         raise InputError(f"The weights in {path} fit only the network they were trained with: {network}.") from None
-    return experiment
+    experiment.datamodule.calibrate_as(checkpoint["ActiveDataModule"])
+    return experiment, checkpoint

@@ -17,7 +17,7 @@ from select_lightning.core.files import replacing
 
 Arrays: TypeAlias = dict[str, NDArray[Any]]
 VARIABLE = "SELECT_LIGHTNING_CACHE"
-LAYOUT = 1
+LAYOUT = 2
 """Raise it when a reader's result changes, so that no stale entry is found."""
 
 

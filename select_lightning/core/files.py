@@ -7,6 +7,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+PREDICTION_LIST = ".predictions.jsonl"
+"""Beside label files that `predict` wrote."""
+
 
 @contextmanager
 def replacing(path: Path, shared: bool = False) -> Iterator[BinaryIO]:
@@ -15,7 +18,7 @@ def replacing(path: Path, shared: bool = False) -> Iterator[BinaryIO]:
     # A sibling, because a rename is atomic only within one file system.
     partial = path.with_name(f".{path.name}{secrets.token_hex(4) * shared}.partial")
     try:
-        with partial.open("wb") as stream:
+        with partial.open("w+b") as stream:
             yield stream
             stream.flush()
             os.fsync(stream.fileno())

@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 import torch
 from jaxtyping import Bool, Float, Int
+from numpy.typing import NDArray
 from torch import Tensor
 
 from select_lightning.core.sites import Sites
@@ -23,6 +24,10 @@ def checksum(*tensors: Tensor | None) -> int:
     for values in (values for values in tensors if values is not None and values.numel()):
         total = zlib.crc32(np.ascontiguousarray(values.numpy()).data, total)
     return total
+
+
+def checksum_of_places(xyz: NDArray[Any]) -> int:
+    return len(xyz) << 32 | zlib.crc32(np.ascontiguousarray(xyz, np.float64).data)
 
 
 def sequence_of(scan: str) -> str:
@@ -41,10 +46,11 @@ class Scan:
     origin: Point = ORIGIN
     """What was subtracted from the file's coordinates."""
     blank_rows: int = 0
-    """The file's rows without coordinates."""
+    """The file's rows that are no point."""
     tile: Tile | None = None
     file_checksum: int | None = None
     """Of the coordinates as the file has them, where `xyz` is not that."""
+    declares_units: bool = False
 
     @property
     def rows(self) -> Int[Tensor, " points"]:
@@ -55,7 +61,7 @@ class Scan:
 
     def place_checksum(self) -> int:
         """It changes when a point's index would mean another point, and with no setting."""
-        return checksum(self.xyz.T) if self.file_checksum is None else self.file_checksum
+        return checksum_of_places(self.xyz.numpy()) if self.file_checksum is None else self.file_checksum
 
     def part(self, points: Int[Tensor, " kept"] | None, tile: Tile | None = None) -> Self:
         """Some of the points, or all for None."""

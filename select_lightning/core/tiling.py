@@ -3,10 +3,12 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
 from jaxtyping import Bool, Float, Int
+from numpy.typing import NDArray
 from torch import Tensor
 
 from select_lightning.core.errors import InputError
@@ -31,13 +33,15 @@ def first_in_cell(xyz: Float[Tensor, "points 3"], edge: float) -> Bool[Tensor, "
     return first
 
 
-def cut(scan: Scan, grid: float, max_sites: int, anchor: Callable[[Tensor], Point]) -> list[tuple[Tile, Tensor | None]]:
+def cut(
+    scan: Scan, grid: float, max_sites: int, anchor: Callable[[NDArray[Any]], Point]
+) -> list[tuple[Tile, Tensor | None]]:
     """Each tile with the rows of `scan` that it holds, margin included. A scan that fits has one tile and no rows."""
     across = float(extent(scan.xyz).norm())
     if across > MAX_METRES_ACROSS:
         raise InputError(
             f"Scan {scan.id} is {across:.6g} m across, over the limit of {MAX_METRES_ACROSS:,} m. "
-            "Remove its stray points, and check that its coordinates are in metres."
+            "Remove its stray points, and give its unit in data.dataset.metres_per_unit."
         )
     if len(scan.xyz) <= max_sites and across <= grid * _WIDEST_TILE:
         return [(Tile(scan.id), None)]
@@ -67,6 +71,6 @@ def cut(scan: Scan, grid: float, max_sites: int, anchor: Callable[[Tensor], Poin
     if len(found) == 1:
         return [(Tile(scan.id), None)]
     return [
-        (replace(tile, number=number, count=len(found), anchor=anchor(scan.xyz[rows])), rows)
+        (replace(tile, number=number, count=len(found), anchor=anchor(scan.xyz[rows].numpy())), rows)
         for number, (tile, rows) in enumerate(found)
     ]

@@ -13,7 +13,7 @@ from torch import Tensor
 from select_lightning.core.errors import InputError
 from select_lightning.core.scan import IGNORE
 from select_lightning.core.words import spoken
-from select_lightning.formats.cloud import is_number
+from select_lightning.formats.delimited import is_number
 
 MAX_ID = 0xFFFF
 _UNKNOWN = -2

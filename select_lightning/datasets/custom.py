@@ -1,7 +1,7 @@
 """A user's own scans, as their config describes them."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -11,11 +11,13 @@ from numpy.typing import NDArray
 
 from select_lightning.core.errors import require
 from select_lightning.core.limits import MAX_CLASSES
+from select_lightning.core.tile import Point
 from select_lightning.core.words import spoken
+from select_lightning.datasets import format_2
+from select_lightning.datasets.calibration import middle_of, on_scale, percentiles
 from select_lightning.datasets.class_map import MAX_ID, ClassMap
 from select_lightning.datasets.dataset import REST, Dataset, Reader
 from select_lightning.datasets.folder_reader import FolderReader
-from select_lightning.formats.asprs import standard_codes
 from select_lightning.formats.cloud import RGB, XYZ, Cloud, plain, spelling_of
 
 _RESERVED = ("", "ignore", "round", "epoch", "voxels", "points", "total_points", "miou")
@@ -23,7 +25,7 @@ _KEY = "data.dataset"
 
 
 class Custom(Dataset):
-    """A folder of .bin, .pcd, .ply, .las, .laz, .npy or text clouds."""
+    """A folder of .bin, .pcd, .ply, .las, .laz, .e57, .npy or text clouds."""
 
     train_split, val_split = (REST,), ()
 
@@ -47,15 +49,15 @@ class Custom(Dataset):
             label_file: Or a file for each cloud, relative to it, such as ../labels/{stem}.label.
             ignore: Ids or names of points that belong to no class.
             attributes: What the network reads beside x, y and z: intensity if unset, rgb, or any field.
-            intensity_range: The lowest and highest intensity. Unset, each scan is stretched by its own values.
+            intensity_range: The lowest and highest intensity. Unset, it is measured once, on the training scans.
             columns: The columns of .bin, .npy and text files that do not name their own.
-            metres_per_unit: 0.3048 for feet, 0.001 for millimetres.
+            metres_per_unit: For files that declare no unit: 0.3048 for feet, 0.001 for millimetres.
             poses: The name of the file with a line for each scan in its folder and below.
             pattern: Which files are scans, such as *.pcd; all that can be read if unset.
         """
         given = classes if isinstance(classes, dict) else {name: index for index, name in enumerate(classes)}
         self.raw_ids = {name: [ids] if isinstance(ids, int) else ids for name, ids in given.items()}
-        self._has_ids = isinstance(classes, dict)
+        self.has_ids = isinstance(classes, dict)
         ignored = [int(value) if str(value).lstrip("-").isdecimal() else value for value in ignore or ()]
         _require_classes(list(classes), list(self.raw_ids.values()), ignored)
         self.class_map = ClassMap(self.raw_ids, ignored, f"Add it to {_KEY}.classes or {_KEY}.ignore.")
@@ -76,23 +78,32 @@ class Custom(Dataset):
         self.intensity_range, self.columns, self.metres_per_unit = intensity_range, columns, metres_per_unit
         self.poses, self.pattern = poses, pattern
 
-    @property
-    def las_ids(self) -> Mapping[str, Sequence[int]]:
-        if self._has_ids:
-            return self.raw_ids
-        return {name: [code] for name, code in zip(self.classes, standard_codes(self.classes), strict=True)}
-
     def parts(self, split: Sequence[int | str]) -> list[str]:
         return sorted({str(part).strip().replace("\\", "/").removeprefix("./").rstrip("/") for part in split})
 
     def open(self, root: Path) -> Reader:
         return FolderReader(self, root, self.pattern, self.label_field, self.label_file, self.poses)
 
-    def attribute(self, cloud: Cloud, name: str) -> NDArray[Any]:
-        if name != "intensity" or name not in cloud:
-            return super().attribute(cloud, name)
-        # Sensors use any range, and a guess from each file's highest value would jump between files.
-        return cloud.stretched(name, self.intensity_range).astype(np.float32)
+    def points(self, cloud: Cloud) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
+        return format_2.points(cloud, self.metres_per_unit) if self.calibration.is_format_2 else super().points(cloud)
+
+    def anchor(self, xyz: NDArray[Any]) -> Point:
+        """Scans and tiles alike are seen from their own middle, so the coordinate frame makes no difference."""
+        return super().anchor(xyz) if self.calibration.is_format_2 else middle_of(xyz)
+
+    origin = anchor
+
+    def attribute(self, cloud: Cloud, name: str, rows: NDArray[Any] | slice) -> NDArray[Any]:
+        if self.calibration.is_format_2 and name in ("intensity", *RGB):
+            return format_2.attribute(cloud, name, self.intensity_range)[rows]
+        return super().attribute(cloud, name, rows)
+
+    def intensity(self, values: NDArray[Any]) -> NDArray[Any]:
+        reference = self.calibration.intensity or percentiles(values)
+        low, high = self.intensity_range or reference[::2]
+        values = values.astype(float) if self.intensity_range else on_scale(values.astype(float), reference)
+        stretched: NDArray[Any] = ((values - low) / (high - low or 1)).clip(0, 1)
+        return stretched
 
 
 def _require_classes(names: list[str], ids: list[list[int]], ignored: list[int | str]) -> None:

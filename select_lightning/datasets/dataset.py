@@ -2,9 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from copy import copy
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from statistics import median
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -13,16 +16,22 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from select_lightning.core.errors import InputError
-from select_lightning.core.scan import Scan, checksum
+from select_lightning.core.scan import Scan, checksum_of_places
 from select_lightning.core.tile import ORIGIN, Point
+from select_lightning.datasets.calibration import Calibration, middle_of, on_scale, pooled_percentiles
 from select_lightning.datasets.class_map import ClassMap
-from select_lightning.formats.cloud import RGB, XYZ, Cloud
+from select_lightning.formats.asprs import standard_codes
+from select_lightning.formats.cloud import RGB, XYZ, Cloud, sample_of
 from select_lightning.formats.reading import read_cloud
+from select_lightning.formats.units import Units
 
 REST = "*"
 """As a training split: every scan that is not held out."""
+CALIBRATION_SCANS = 12
 SENSOR_REACH = 50
-"""A cloud with a point this many metres from its origin, or nearer, is taken to be in its sensor's frame."""
+"""A tile with a point this many metres from the sensor, or nearer, stays in the sensor's frame."""
+USUAL_GROUND = -1.8
+"""Under a sensor on a car's roof."""
 
 
 class MissingFile(InputError):
@@ -34,6 +43,8 @@ class Reader(ABC):
 
     dataset: "Dataset"
     simulated: bool = False
+    notes: Sequence[str] = ()
+    """About files that were passed over."""
 
     @abstractmethod
     def index(self, parts: Sequence[str], key: str) -> list[str]:
@@ -70,11 +81,29 @@ class Reader(ABC):
         A negative one comes from format 1 of the answers or 2 of the checkpoint: -1 minus that of the network's inputs.
         """
         changed = [
-            scan for scan, own in recorded.items() if own != (found[scan] if own >= 0 else ~self.scan(scan).checksum())
+            scan
+            for scan, own in recorded.items()
+            if own != (found[scan] if own >= 0 else ~self.as_format_2().scan(scan).checksum())
         ]
         if changed:
             more = f" and {len(changed) - 1:,} more" if changed[1:] else ""
             raise InputError(f"Scan {changed[0]}{more} changed since {record} recorded it. Restore the file.")
+
+    def as_format_2(self) -> Self:
+        reader = copy(self)
+        reader.dataset = copy(self.dataset)
+        reader.dataset.calibration = Calibration(is_format_2=True)
+        return reader
+
+    def calibrate(self, scans: Sequence[str]) -> None:
+        """From a few training scans. A broken one is named later, with the others."""
+        grounds, intensities = [], []
+        for scan in scans[:: -(-len(scans) // CALIBRATION_SCANS)] if "intensity" in self.dataset.attributes else ():
+            with suppress(InputError, OSError, IndexError):
+                xyz, is_point = self.dataset.points(cloud := self.cloud(scan))
+                grounds.append(middle_of(sample_of(xyz))[2])
+                intensities.append(sample_of(cloud.finite("intensity")[is_point]).copy())
+        self.dataset.calibration = Calibration(median(grounds) if grounds else None, pooled_percentiles(intensities))
 
     def cloud(self, scan: str) -> Cloud:
         """All of a scan's fields, for a person to look at."""
@@ -108,8 +137,12 @@ class Dataset(ABC):
     intensity_max: float = 1
     colours: Sequence[str] = ()
     """A CSS colour for each class, for pictures."""
-    has_labels = True
+    has_labels = has_ids = True
     metres_per_unit: float = 1
+    """For files that declare none."""
+    calibration = Calibration()
+    converts_scans = True
+    """Whether a file's frame and intensity scale may differ from those of the training scans."""
     columns: Sequence[str] | None = None
     """For files that do not name their own."""
 
@@ -141,39 +174,64 @@ class Dataset(ABC):
         return read_cloud(path, self.columns)
 
     def to_scan(self, scan: str, cloud: Cloud) -> Scan:
-        """The rows that have coordinates, near the origin and in metres, with the attributes that the network reads."""
-        xyz = cloud.xyz()
-        finite = np.isfinite(xyz).all(axis=1)
-        rows = slice(None) if finite.all() else np.flatnonzero(finite)
-        points = torch.from_numpy(xyz[rows].copy()).mul_(self.metres_per_unit)
-        origin = self.origin(points) if len(points) else ORIGIN
-        attributes = np.zeros((len(points), len(self.attributes)), np.float32)
-        for index, name in enumerate(self.attributes):
-            attributes[:, index] = self.attribute(cloud, name)[rows]
+        """The rows that are points, near the origin and in metres, with the attributes that the network reads."""
+        xyz, is_point = self.points(cloud)
+        rows = slice(None) if is_point.all() else np.flatnonzero(is_point)
+        origin = self.origin(xyz) if len(xyz) else ORIGIN
+        attributes = np.zeros((len(xyz), len(self.attributes)), np.float32)
+        for index, name in enumerate(self.attributes if len(xyz) else ()):
+            attributes[:, index] = self.attribute(cloud, name, rows)
         return Scan(
             scan,
-            points.sub_(points.new_tensor(origin)).float(),
+            torch.from_numpy(xyz - origin).float(),
             torch.from_numpy(attributes),
             raw_index=None if isinstance(rows, slice) else torch.from_numpy(rows),
             origin=origin,
-            blank_rows=len(xyz) - len(points),
-            file_checksum=checksum(torch.from_numpy(xyz)),
+            blank_rows=len(cloud) - len(xyz),
+            file_checksum=checksum_of_places(cloud.xyz()),
+            declares_units=cloud.units is not None,
         )
 
-    def origin(self, xyz: Float[Tensor, "points 3"]) -> Point:
-        """What to subtract from a cloud or a tile. Whole metres, so that query voxels stay where they are."""
-        if (xyz.abs().amax(dim=1) <= SENSOR_REACH).any():
+    def points(self, cloud: Cloud) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
+        """In metres, and which rows they are. Drivers store a ray without a return as 0, 0, 0."""
+        xyz = cloud.xyz()
+        size = np.abs(xyz) @ np.ones(3)
+        is_point = np.isfinite(size) & (size > 1e-6)
+        if "withheld" in cloud:
+            is_point &= cloud.numbers("withheld") == 0
+        units = cloud.units or Units(self.metres_per_unit, self.metres_per_unit)
+        return units.in_metres(xyz if is_point.all() else xyz[is_point]), is_point
+
+    def origin(self, xyz: NDArray[Any]) -> Point:
+        """What to subtract from a cloud: where its sensor was, if that is plainly not at 0, 0, 0."""
+        (x, y, z), ground = middle_of(sample_of(xyz)), self.calibration.ground
+        height, tolerance = z - (USUAL_GROUND if ground is None else ground), 3 if ground is None else 1
+        is_elsewhere = np.hypot(x, y) > 10
+        return (
+            (x * is_elsewhere, y * is_elsewhere, height)
+            if self.converts_scans and (is_elsewhere or abs(height) > tolerance)
+            else ORIGIN
+        )
+
+    def anchor(self, xyz: NDArray[Any]) -> Point:
+        """What to subtract from a tile, for the network."""
+        if (np.abs(xyz).max(axis=1) <= SENSOR_REACH).any():
             return ORIGIN
-        x, y, z = xyz.numpy().T
+        x, y, z = xyz.T
         return tuple(float(np.round(value)) for value in (np.median(x), np.median(y), np.quantile(z, 0.02)))
 
-    def attribute(self, cloud: Cloud, name: str) -> NDArray[Any]:
+    def attribute(self, cloud: Cloud, name: str, rows: NDArray[Any] | slice) -> NDArray[Any]:
         """A file without intensity is dark, and one without colour is grey."""
         if name not in ("intensity", *RGB):
-            return np.where(np.isfinite(values := cloud.numbers(name)), values, 0)
-        if name not in cloud:
-            return np.full(len(cloud), 0.5 * (name in RGB))
-        return cloud.brightness(name, self.input_scales[name])
+            return cloud.finite(name)[rows]
+        if cloud.is_blank(name):
+            return np.full(len(cloud), 0.5 * (name in RGB))[rows]
+        return cloud.colour()[rows, RGB.index(name)] if name in RGB else self.intensity(cloud.finite(name)[rows])
+
+    def intensity(self, values: NDArray[Any]) -> NDArray[Any]:
+        full = self.intensity_max
+        reference = self.calibration.intensity or (0, 0.4 * full, full)
+        return on_scale(values, reference, full).clip(0, max(full, reference[2])) if self.converts_scans else values
 
     @property
     def submitted_ids(self) -> list[int]:
@@ -183,7 +241,9 @@ class Dataset(ABC):
     @property
     def las_ids(self) -> Mapping[str, Sequence[int]]:
         """The codes of LAS's classification that mean each class."""
-        return self.raw_ids
+        if self.has_ids and max(self.submitted_ids) <= 255:
+            return self.raw_ids
+        return {name: [code] for name, code in zip(self.classes, standard_codes(self.classes), strict=True)}
 
     @property
     def las_codes(self) -> list[int]:

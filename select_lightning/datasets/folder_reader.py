@@ -1,7 +1,8 @@
 """Reading any folder of clouds, with labels in a field or in a file beside each."""
 
+import json
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
@@ -14,11 +15,13 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from select_lightning.core.errors import InputError
+from select_lightning.core.files import PREDICTION_LIST
 from select_lightning.core.scan import Scan
 from select_lightning.datasets.dataset import Dataset, Reader, missing_root, size_of
 from select_lightning.datasets.poses import read_poses
 from select_lightning.formats.cloud import Cloud
-from select_lightning.formats.finding import find_clouds
+from select_lightning.formats.delimited import lines_of
+from select_lightning.formats.finding import Found, find_clouds
 from select_lightning.formats.reading import SUFFIXES, read_again_and_again
 
 _LABEL_HEADERS = ("label", "labels", "class", "classification")
@@ -39,12 +42,18 @@ class FolderReader(Reader):
         self.dataset, self.root = dataset, root
         self.label_field, self.label_file, self.poses_name = label_field, label_file, poses
         self._paths: dict[str, Path] = {}
-        for path in scans_among(find_clouds(root), root, pattern, label_file, poses):
+        found = scans_among(find_clouds(root), pattern, label_file, poses)
+        self.notes = found.notes
+        for path in found.clouds:
             scan = path.relative_to(root).with_suffix("").as_posix()
             if (twin := self._paths.setdefault(scan, path)) != path:
                 raise InputError(f"{twin} and {path.name} would both be scan {scan}. Choose with data.dataset.pattern.")
         if not self._paths:
-            raise missing_root(root, f"{pattern or ', '.join(SUFFIXES)} files", "the folder of your scans")
+            raise missing_root(
+                root,
+                f"{pattern or ', '.join(SUFFIXES)} files",
+                " ".join(["the folder of your scans.", *self.notes[:2]]).rstrip("."),
+            )
 
     def index(self, parts: Sequence[str], key: str) -> list[str]:
         chosen: set[str] = set()
@@ -80,6 +89,8 @@ class FolderReader(Reader):
             return self.dataset.class_map(cloud().column(self.label_field), self.path(scan))
         assert self.label_file
         path = _label_path(self.path(scan), self.label_file)
+        if path.resolve() in self._predicted_files:
+            raise InputError(f"{path} was written by predict, and a guess is no label. Move it out of data.root.")
         return self.dataset.class_map(_read_labels(path), path)
 
     def poses(self, scans: Sequence[str]) -> Float[Tensor, "scans 4 4"]:
@@ -89,6 +100,12 @@ class FolderReader(Reader):
 
     def cloud(self, scan: str) -> Cloud:
         return read_again_and_again(self.path(scan), self.dataset.columns)
+
+    @cached_property
+    def _predicted_files(self) -> set[Path]:
+        folders = {_label_path(path, self.label_file or "").resolve().parent for path in self._paths.values()}
+        lists = {own / PREDICTION_LIST for folder in folders for own in (folder, *folder.parents)}
+        return {own.parent / json.loads(line)[0] for own in lists if own.exists() for _, line in lines_of(own)}
 
     @cached_property
     def _scans_of(self) -> dict[str, list[str]]:
@@ -116,19 +133,31 @@ class FolderReader(Reader):
         return found
 
 
-def scans_among(
-    files: list[Path], root: Path, pattern: str | None, label_file: str | None, poses: str | None
-) -> list[Path]:
-    """Label and pose files can have a cloud's suffix."""
-    if pattern:
-        names = ((path, path.relative_to(root).as_posix().lower()) for path in files)
-        files = [
-            path for path, name in names if any(fnmatchcase(name, start + pattern.lower()) for start in ("", "*/"))
+def scans_among(found: Found, pattern: str | None, label_file: str | None, poses: str | None) -> Found:
+    """Label and pose files can have a cloud's suffix. What the settings leave out needs no mention."""
+
+    def matching(paths: Iterable[Path]) -> list[Path]:
+        names = ((path, path.relative_to(found.root).as_posix().lower()) for path in paths)
+        return [
+            path
+            for path, name in names
+            if any(fnmatchcase(name, start + (pattern or "*").lower()) for start in ("", "*/"))
         ]
-    labels = {own for path in files if label_file and (own := _label_path(path, label_file)) != path}
-    return [
-        path for path in files if Path(os.path.normpath(path)) not in labels and path.name != Path(poses or "").name
-    ]
+
+    clouds = matching(found.clouds)
+    labels = {own for path in clouds if label_file and (own := _label_path(path, label_file)) != path}
+    labels |= {path.parent for path in labels}
+
+    def unclaimed(paths: list[Path]) -> list[Path]:
+        return [
+            path for path in paths if Path(os.path.normpath(path)) not in labels and path.name != Path(poses or "").name
+        ]
+
+    return Found(
+        found.root,
+        unclaimed(clouds),
+        {path: found.passed_over[path] for path in unclaimed(matching(found.passed_over))},
+    )
 
 
 def _label_path(cloud: Path, label_file: str) -> Path:
@@ -143,7 +172,7 @@ def _read_labels(path: Path) -> NDArray[Any]:
         if path.suffix.lower() == ".npy":
             values: NDArray[Any] = np.load(path)
             return values.ravel()
-        lines = [own for line in path.read_text(encoding="utf-8-sig").splitlines() if (own := line.strip(' \t,;"'))]
+        lines = [line.strip(' \t\n,;"') for _, line in lines_of(path)]
     except (ValueError, EOFError):
         raise InputError(
             f"{path} is not a label file. Use .npy, .label (uint32), or UTF-8 text with a label a line."

@@ -1,5 +1,6 @@
 """Poses as 4x4 matrices in float64."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.spatial.transform import Rotation
 
 from select_lightning.core.errors import InputError
+from select_lightning.formats.delimited import lines_of, read_columns, without_empty_end
 
 
 def from_rows(values: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -32,14 +34,12 @@ def read_poses(path: Path) -> NDArray[np.float64]:
     """A line for each frame: a matrix of 12 or 16 numbers, or TUM's time, x, y, z, qx, qy, qz, qw."""
     if not path.is_file():
         raise InputError(f"{path} is missing, so the scans beside it have no poses. Restore it.")
-    try:
-        rows = path.read_text(encoding="utf-8-sig").translate(str.maketrans(",;", "  ")).splitlines()
-        values = np.array([row.split() for row in rows if row.strip() and row.lstrip()[0] != "#"], float)
-        if values.ndim == 2 and values.shape[1] in (8, 12, 16):
+    with suppress(ValueError):
+        rows = (row for row in lines_of(path) if row[1].lstrip()[0] != "#")
+        values = np.array(without_empty_end(read_columns(rows, path)[0], 8), float).T
+        if values.shape[1] in (8, 12, 16):
             poses = from_quaternions(values[:, 1:4], values[:, 4:]) if values.shape[1] == 8 else from_rows(values)
             return rigid(poses)
-    except ValueError:
-        pass
     raise InputError(
         f"{path} does not hold poses. Give each scan a line with a row-major 3x4 or 4x4 rigid motion, "
         "or with time, x, y, z, qx, qy, qz and qw."

@@ -1,11 +1,14 @@
 """What the indoor data sets share."""
 
-from jaxtyping import Float
-from torch import Tensor
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from select_lightning.core.tile import Point
 from select_lightning.datasets.dataset import Dataset
-from select_lightning.formats.cloud import RGB
+from select_lightning.formats.cloud import RGB, Cloud
+from select_lightning.formats.units import Units
 
 
 class Rooms(Dataset):
@@ -13,5 +16,12 @@ class Rooms(Dataset):
 
     attributes = RGB
 
-    def origin(self, xyz: Float[Tensor, "points 3"]) -> Point:
-        return tuple(xyz.amin(dim=0).tolist())
+    def points(self, cloud: Cloud) -> tuple[NDArray[np.float64], Any]:
+        """A room's corner may be at 0, 0, 0."""
+        is_point = np.isfinite(xyz := cloud.xyz()).all(axis=1)
+        return (cloud.units or Units(self.metres_per_unit, self.metres_per_unit)).in_metres(xyz[is_point]), is_point
+
+    def origin(self, xyz: NDArray[Any]) -> Point:
+        return tuple(xyz.min(axis=0).tolist())
+
+    anchor = origin

@@ -13,6 +13,7 @@ from select_lightning.core.scan import Scan
 from select_lightning.datasets.dataset import REST, Reader, missing_root
 from select_lightning.datasets.rooms import Rooms
 from select_lightning.formats.cloud import RGB, XYZ, Cloud
+from select_lightning.formats.delimited import filled
 from select_lightning.formats.text import parse_text
 
 _CLASSES = (
@@ -116,7 +117,7 @@ def _is_in(room: str, part: str) -> bool:
 def _read_text(path: Path, columns: Sequence[str] | None) -> Cloud:
     text = path.read_text(encoding="utf-8-sig", errors="replace")
     lines = text.split("\n")
-    return parse_text(map(_mended, lines) if _STRAY_BYTE.search(text) else lines, path, columns)
+    return parse_text(filled(map(_mended, lines) if _STRAY_BYTE.search(text) else lines), path, columns)
 
 
 def _mended(line: str) -> str:

@@ -1,6 +1,7 @@
 """Scans stored as bare float32 records, each beside a file with a label for every point."""
 
 from abc import abstractmethod
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -50,7 +51,14 @@ class SweepReader(Reader):
                 "Restore the file, or remove such points and their labels."
             )
         values = torch.from_numpy(points)
-        return Scan(scan, values[:, :3], values[:, 3:])
+        whole, has_return = (
+            Scan(scan, values[:, :3], values[:, 3:]),
+            (points[:, 0] != 0) | (points[:, 1] != 0) | (points[:, 2] != 0),
+        )
+        if has_return.all() or self.dataset.calibration.is_format_2:
+            return whole
+        rows = torch.from_numpy(np.flatnonzero(has_return))
+        return replace(whole.part(rows), blank_rows=len(points) - len(rows), file_checksum=whole.place_checksum())
 
     def cloud(self, scan: str) -> Cloud:
         return read_cloud(self.path(scan), self.columns)

@@ -8,7 +8,8 @@ import numpy as np
 
 from select_lightning.core.errors import InputError
 from select_lightning.core.limits import require_few_enough
-from select_lightning.formats.cloud import NAME_THE_COLUMNS, XYZ, Cloud
+from select_lightning.formats.cloud import XYZ, Cloud
+from select_lightning.formats.unnamed import NAME_THE_COLUMNS, has_another_width, name_columns
 
 NUSCENES_COLUMNS = (*XYZ, "intensity", "ring")
 
@@ -23,7 +24,10 @@ def read_bin(path: Path, names: Sequence[str] | None = None) -> Cloud:
             f"Restore it. Or: {NAME_THE_COLUMNS}"
         )
     require_few_enough(size // (4 * width), path)
-    return Cloud.unnamed(path, list(np.fromfile(path, "<f4").reshape(-1, width).T), names)
+    values = np.fromfile(path, "<f4")
+    if names is None and has_another_width(values, width):
+        raise InputError(f"{path} does not have {width} values a point, by how they repeat. {NAME_THE_COLUMNS}")
+    return name_columns(path, list(values.reshape(-1, width).T), names)
 
 
 def read_npy(path: Path, names: Sequence[str] | None = None) -> Cloud:
@@ -34,4 +38,4 @@ def read_npy(path: Path, names: Sequence[str] | None = None) -> Cloud:
         return Cloud.of_records(path, array.ravel())
     if array.ndim not in (2, 3) or array.dtype.kind not in "iuf":
         raise InputError(f"{path} has shape {array.shape} and type {array.dtype}. Save numbers, a row for each point.")
-    return Cloud.unnamed(path, list(array.reshape(-1, array.shape[-1]).T), names)
+    return name_columns(path, list(array.reshape(-1, array.shape[-1]).T), names)

@@ -1,5 +1,6 @@
 """A file's points as named columns, whatever its format."""
 
+import json
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -11,17 +12,22 @@ from numpy.typing import NDArray
 
 from select_lightning.core.cache import Arrays
 from select_lightning.core.errors import InputError
+from select_lightning.formats.delimited import is_number
+from select_lightning.formats.units import Units
 
 XYZ, RGB = ("x", "y", "z"), ("red", "green", "blue")
-NAME_THE_COLUMNS = "Name its columns in data.dataset.columns, or with predict's --columns."
 _OTHER_NAMES = {
     "x": ("easting", "east", "point_x", "pos_x", "points:0"),
     "y": ("northing", "north", "point_y", "pos_y", "points:1"),
     "z": ("elevation", "altitude", "height", "point_z", "pos_z", "points:2"),
     "intensity": ("i", "remission", "reflectance", "reflectivity"),
-    **{name: (name[0], f"diffuse_{name}") for name in RGB},
+    **{name: (name[0], f"diffuse_{name}", f"{name[0]}f") for name in RGB},
 }
-_USUAL_COLUMNS = {3: XYZ, 4: (*XYZ, "intensity"), 6: XYZ + RGB, 7: (*XYZ, "intensity", *RGB)}
+
+
+def sample_of(values: NDArray[Any]) -> NDArray[Any]:
+    """Enough for percentiles. The step is odd, since a scanner's rows repeat in powers of two."""
+    return values[:: len(values) // 200_000 | 1]
 
 
 def plain(name: str) -> str:
@@ -43,6 +49,9 @@ class Cloud:
     lines: NDArray[np.int64] | None = None
     """The line that each row stands on, in a text file."""
     comments: tuple[str, ...] = ()
+    units: Units | None = None
+    declared_float32: bool = False
+    """Text whose header gives the coordinates that type."""
 
     @classmethod
     def named(cls, path: Path, columns: Iterable[tuple[str, NDArray[Any]]]) -> Self:
@@ -58,28 +67,16 @@ class Cloud:
         return cls.named(path, ((name, records[name]) for name, kind in kinds.items() if kind in "biufU"))
 
     @classmethod
-    def unnamed(cls, path: Path, columns: Sequence[NDArray[Any]], names: Sequence[str] | None) -> Self:
-        """Without `names`, only the usual layouts are taken, and only if the values bear them out."""
-        if names is not None and len(names) != len(columns):
-            raise InputError(f"{path} has {len(columns)} columns, but {len(names)} are named. {NAME_THE_COLUMNS}")
-        if names is None and len(columns) not in _USUAL_COLUMNS:
-            raise InputError(f"{path} has {len(columns)} columns without names. {NAME_THE_COLUMNS}")
-        cloud = cls.named(path, zip(names or _USUAL_COLUMNS[len(columns)], columns, strict=True))
-        for name in list(cloud.columns)[3:] if names is None else ():
-            values = cloud.numbers(name)
-            if (values < 0).any() or (name in RGB and (values[values > 1] % 1).any()):
-                raise InputError(f"{path} is not {', '.join(cloud.columns)}, by its values. {NAME_THE_COLUMNS}")
-        return cloud
-
-    @classmethod
     def from_arrays(cls, path: Path, arrays: Arrays) -> Self:
-        columns = {str(name): arrays[str(index)] for index, name in enumerate(arrays["names"])}
-        return cls(path, columns, arrays.get("lines"))
+        names, comments, units, narrow = json.loads(str(arrays["header"]))
+        columns = {name: arrays[str(index)] for index, name in enumerate(names)}
+        return cls(path, columns, arrays.get("lines"), tuple(comments), units and Units(*units), narrow)
 
     def arrays(self) -> Arrays:
         lines = {} if self.lines is None else {"lines": self.lines}
         numbered = {str(index): values for index, values in enumerate(self.columns.values())}
-        return {"names": np.array(list(self.columns)), **numbered, **lines}
+        header = json.dumps([list(self.columns), self.comments, self.units, self.declared_float32])
+        return {"header": np.array(header), **numbered, **lines}
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values()), ()))
@@ -109,16 +106,23 @@ class Cloud:
         """In the file's own units."""
         return np.stack([self.numbers(axis)[rows] for axis in XYZ], axis=1, dtype=np.float64)
 
-    def brightness(self, name: str, top: float = 1) -> NDArray[Any]:
-        """Intensity or a colour from 0 to `top`, whether the file has fractions, bytes or 16 bits."""
-        values = np.nan_to_num(self.numbers(name), posinf=0, neginf=0)
-        together = [own for own in RGB if own in self] if name in RGB else []
-        highest = max(np.nanmax(own, initial=0) for own in (values, *map(self.numbers, together)))
-        full = next((full for full in (1, 255, 65535) if highest <= full and values.min() >= 0), None)
-        scaled: NDArray[Any] = values * (top / full) if full else top * self.stretched(name)
-        return scaled
+    def finite(self, name: str) -> NDArray[Any]:
+        """With 0 where there is no number."""
+        return np.asarray(np.nan_to_num(self.numbers(name), posinf=0, neginf=0))
 
-    def stretched(self, name: str, bounds: tuple[float, float] | None = None) -> NDArray[np.float64]:
+    def is_blank(self, name: str) -> bool:
+        """Missing, or zeros throughout, which formats with fixed fields hold for what was not measured."""
+        together = RGB if name in RGB else [name]
+        return any(own not in self for own in together) or not any(self.finite(own).any() for own in together)
+
+    def colour(self) -> NDArray[Any]:
+        """From 0 to 1, whether the file has fractions, bytes or 16 bits."""
+        values = np.column_stack([self.finite(name) for name in RGB])
+        high = np.quantile(sample_of(values).max(axis=1), 0.99)
+        scaled: NDArray[Any] = values * (1 / next((full for full in (1, 255) if high <= 1.05 * full), 65535))
+        return scaled.clip(0, 1)
+
+    def stretched(self, name: str, bounds: Sequence[float] | None = None) -> NDArray[np.float64]:
         """From 0 to 1 between the bounds, or between the column's 1st and 99th percentile."""
         values = self.numbers(name).astype(float)
         known = values[np.isfinite(values)]
@@ -128,11 +132,3 @@ class Cloud:
 
     def place(self, row: int) -> str:
         return f"{self.path}, point {row}" if self.lines is None else f"{self.path}, line {self.lines[row]}"
-
-
-def is_number(text: str) -> bool:
-    try:
-        float(text)
-    except ValueError:
-        return False
-    return True

@@ -1,6 +1,8 @@
 """Any supported file, by its suffix."""
 
-from collections.abc import Sequence
+import errno
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from select_lightning.core import cache
@@ -8,13 +10,14 @@ from select_lightning.core.errors import InputError
 from select_lightning.formats import las
 from select_lightning.formats.arrays import read_bin, read_npy
 from select_lightning.formats.cloud import Cloud
+from select_lightning.formats.e57 import read_e57
 from select_lightning.formats.pcd import read_pcd
 from select_lightning.formats.ply import read_ply
 from select_lightning.formats.text import read_text
 
 TEXT_SUFFIXES = (".txt", ".csv", ".tsv", ".xyz", ".pts", ".asc")
 _WITHOUT_NAMES = {".bin": read_bin, ".npy": read_npy, **dict.fromkeys(TEXT_SUFFIXES, read_text)}
-_WITH_NAMES = {".pcd": read_pcd, ".ply": read_ply, **dict.fromkeys(las.SUFFIXES, las.read_las)}
+_WITH_NAMES = {".pcd": read_pcd, ".ply": read_ply, ".e57": read_e57, **dict.fromkeys(las.SUFFIXES, las.read_las)}
 SUFFIXES = (*_WITH_NAMES, *_WITHOUT_NAMES)
 
 
@@ -25,18 +28,25 @@ def read_cloud(path: Path, columns: Sequence[str] | None = None) -> Cloud:
         raise InputError(f"{path} is not a point cloud that can be read. Convert it to one of {', '.join(SUFFIXES)}.")
     if not path.is_file():
         raise InputError(f"{path} is missing. Restore the scan.")
-    try:
+    with blaming(f"{path} is damaged or is not a {suffix} file"):
         cloud = _WITH_NAMES[suffix](path) if suffix in _WITH_NAMES else _WITHOUT_NAMES[suffix](path, columns)
-    except (InputError, PermissionError):
-        raise
-    except Exception as error:  # each library fails in its own way, depending on the byte that is wrong
-        if isinstance(error, UnicodeDecodeError) and suffix in TEXT_SUFFIXES:
-            raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-        reason = " ".join(str(error).split())[:120] or type(error).__name__
-        raise InputError(f"{path} is damaged or is not a {suffix} file ({reason}). Export it again.") from None
     if not len(cloud):
         raise InputError(f"{path} holds no points. Export it again, or remove it.")
     return cloud
+
+
+@contextmanager
+def blaming(problem: str) -> Iterator[None]:
+    """Each library fails in its own way, depending on the byte that is wrong. A panic in Rust is not an Exception."""
+    try:
+        yield
+    except (InputError, KeyboardInterrupt, SystemExit, GeneratorExit):
+        raise
+    except BaseException as error:
+        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):  # the disk's fault
+            raise
+        reason = " ".join(str(error).split())[:120] or type(error).__name__
+        raise InputError(f"{problem} ({reason}). Export it again.") from None
 
 
 def read_again_and_again(path: Path, columns: Sequence[str] | None = None) -> Cloud:
@@ -49,7 +59,7 @@ def read_again_and_again(path: Path, columns: Sequence[str] | None = None) -> Cl
 
 def _is_slow(path: Path) -> bool:
     if path.suffix.lower() not in (".pcd", ".ply"):
-        return path.suffix.lower() in (".laz", *TEXT_SUFFIXES)
+        return path.suffix.lower() in (".laz", ".e57", *TEXT_SUFFIXES)
     with path.open("rb") as stream:
         head = stream.read(2048)
     return b"format ascii" in head or b"DATA ascii" in head

@@ -9,9 +9,9 @@ from itertools import chain, islice
 from pathlib import Path
 
 from select_lightning.core.errors import InputError
+from select_lightning.formats import delimited
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
-_HEAD_LINES = 50
 
 
 def as_text(cell: str) -> str:
@@ -34,19 +34,25 @@ def read_table(path: Path, columns: Sequence[str], optional: Sequence[str] = ())
     """Each row's line number and its cells in these columns. Titles and empty rows are passed over."""
     if not path.is_file():
         raise InputError(f"{path} is not a file. Name a CSV file with the columns {', '.join(columns)}.")
+    lines, columns = delimited.lines_of(path), [name.casefold() for name in columns]
+    head = list(islice(lines, delimited.HEAD_LINES))
+
+    def names_in(line: str, delimiter: str | None) -> list[str]:
+        return [_unquoted(cell).casefold() for cell in delimited.cells(line, delimiter)]
+
     try:
-        lines = io.StringIO(path.read_text(encoding="utf-8-sig")).readlines()
-        start, delimiter, names = _header(path, lines, columns := [name.casefold() for name in columns])
+        header = delimited.find_row(head, lambda *row: all(names_in(*row).count(name) == 1 for name in columns))
+        if header is None:
+            raise InputError(f"{path} has no header that names {', '.join(columns)} once each. Restore that row.")
+        names = names_in(head[header.index][1], header.delimiter)
         places = [[*names, name].index(name) for name in (*columns, *optional)]
-        for row in (reader := csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True)):
-            cells = [cell.strip() for cell in row]
-            if any(cells[len(names) :]):
-                raise InputError(f"{path}, line {start + reader.line_num} has more cells than the header. Mend it.")
-            if any(cells):
-                cells += [""] * (len(names) + 1 - len(cells))
-                yield start + reader.line_num, [_unquoted(cells[place]) for place in places]
-    except (UnicodeDecodeError, csv.Error):
-        raise InputError(f"{path} is not CSV in UTF-8. Save it as that.") from None
+        for number, line in chain(head[header.index + 1 :], lines):
+            if any((cells := delimited.cells(line, header.delimiter))[len(names) :]):
+                raise InputError(f"{path}, line {number} has more cells than the header. Mend it.")
+            cells += [""] * (len(names) + 1 - len(cells))
+            yield number, [_unquoted(cells[place]) for place in places]
+    except csv.Error:
+        raise InputError(f"{path} is not CSV. Save it as that.") from None
 
 
 def whole_number(cell: str, column: str, path: Path, line: int) -> int:
@@ -58,18 +64,6 @@ def whole_number(cell: str, column: str, path: Path, line: int) -> int:
         if number == int(number) and int(number.as_tuple().exponent) <= 0:
             return int(number)
     raise InputError(f"{path}, line {line}: {column} is {cell[:40]!r}. Write the whole number, without separators.")
-
-
-def _header(path: Path, lines: list[str], columns: Sequence[str]) -> tuple[int, str, list[str]]:
-    for number, line in enumerate(islice(lines, _HEAD_LINES), 1):
-        for delimiter in ",;\t":
-            names = [
-                _unquoted(cell.strip()).casefold()
-                for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-            ]
-            if all(names.count(name) == 1 for name in columns):
-                return number, delimiter, names
-    raise InputError(f"{path} has no header that names {', '.join(columns)} once each. Restore that row.")
 
 
 def _unquoted(cell: str) -> str:

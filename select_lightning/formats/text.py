@@ -1,156 +1,88 @@
-"""Delimited text, as scanners, scripts and spreadsheets save it."""
+"""Clouds as delimited text."""
 
-import csv
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from select_lightning.core.errors import InputError
-from select_lightning.core.limits import require_few_enough
-from select_lightning.core.parallel import in_batches
-from select_lightning.formats.cloud import NAME_THE_COLUMNS, XYZ, Cloud, is_number, plain, spelling_of
-
-_DELIMITERS = (";", "\t", "|", ",", None)
-_NO_VALUE = ("", "n/a", "na", "#n/a", "null", "none")
-_HEAD_LINES, _CHUNK_LINES = 200, 50_000
-
-
-@dataclass(frozen=True)
-class _Layout:
-    start: int
-    """The first row of data, among the lines that are not empty."""
-    delimiter: str | None
-    header: list[str] | None
-    decimal_comma: bool = False
+from select_lightning.formats import delimited
+from select_lightning.formats.cloud import XYZ, Cloud, plain, spelling_of
+from select_lightning.formats.delimited import HEAD_LINES, Line, Place, cells, count_numbers, is_comment
+from select_lightning.formats.unnamed import NAME_THE_COLUMNS, name_columns
 
 
 def read_text(path: Path, names: Sequence[str] | None = None) -> Cloud:
-    with path.open(encoding="utf-8-sig") as stream:
-        return parse_text(stream, path, names)
+    return parse_text(delimited.lines_of(path), path, names)
 
 
-def parse_text(stream: Iterable[str], path: Path, names: Sequence[str] | None) -> Cloud:
+def parse_text(lines: Iterator[Line], path: Path, names: Sequence[str] | None) -> Cloud:
     """`names` are for a file whose header is missing or does not name x, y and z."""
-    lines = ((number, line) for number, line in enumerate(stream, 1) if line.strip(' \t\r\n,;|"'))
-    head = list(islice(lines, _HEAD_LINES))
-    layout = _layout(head, path, names)
-    rows = (row for row in chain(head[layout.start :], lines) if not row[1].startswith(("# ", "// ")))
-    width = len(_cells(head[layout.start][1], layout.delimiter))
-    chunks: list[list[NDArray[Any]]] = []
-    numbers = []
-    for chunk in in_batches(rows, _CHUNK_LINES):
-        require_few_enough(len(chunks) * _CHUNK_LINES + len(chunk), path)
-        chunks.append(_columns(chunk, layout, width, path))
-        numbers.append(np.array([number for number, _ in chunk]))
-    columns = [_joined(parts) for parts in zip(*chunks, strict=True)]
-    # A separator at the end of each row is no column.
-    while len(columns) > len(layout.header or names or XYZ) and _is_empty(columns[-1]):
-        columns.pop()
-    if layout.header and len(layout.header) != len(columns):
+    if path.suffix.lower() == ".pts":  # each of its scans starts with a count
+        lines = (row for row in lines if not row[1].strip().isdecimal())
+    head = list(islice(lines, HEAD_LINES))
+    found = find_header(head)
+    header, after = (_names(head[found.index][1], found.delimiter), found.index + 1) if found else ([], 0)
+    first = delimited.first_numbers(head, after)
+    if first:
+        _require_only_titles(head[after : first.index], first, header, path, names)
+    columns, numbers = delimited.read_columns(chain(head[first.index :], lines) if first else (), path)
+    columns = delimited.without_empty_end(columns, len(header or names or XYZ))
+    if header and len(header) != len(columns):
         raise InputError(
-            f"{path}, line {numbers[0][0]} has {len(columns)} values under {len(layout.header)} column names. "
+            f"{path}, line {numbers[0]} has {len(columns)} values under {len(header)} column names. "
             "Give each value a name, and put none of the separators inside a number."
         )
-    return replace(Cloud.unnamed(path, columns, layout.header or names), lines=np.concatenate(numbers))
+    return replace(name_columns(path, columns, header or names), lines=numbers)
 
 
-def _layout(head: list[tuple[int, str]], path: Path, names: Sequence[str] | None) -> _Layout:
-    lines = [line for _, line in head]
-    header, after = _header(lines)
-    rows = (
-        _Layout(start, delimiter, header)
-        for start in range(after, len(lines))
-        for delimiter in _DELIMITERS
-        if not lines[start].startswith(("# ", "// ")) and _count_numbers(lines[start], delimiter) >= 3
+def parse_declared(lines: Iterator[Line], path: Path, fields: np.dtype[Any], count: int) -> Cloud:
+    """The rows under a PLY or PCD header. Coordinates keep all their digits, even if it calls them float32."""
+    columns, numbers = delimited.read_columns(lines, path)
+    columns = delimited.without_empty_end(columns, len(names := fields.names or ()))
+    if (len(numbers), len(columns)) != (count, len(names)):
+        raise ValueError(
+            f"its header promises {count:,} rows of {len(names)} values, "
+            f"and it holds {len(numbers):,} of {len(columns)}"
+        )
+    as_written = (*XYZ, "rgb", "rgba")
+    typed = [
+        own.astype(float if plain(name) in as_written else fields[name])
+        for name, own in zip(names, columns, strict=True)
+    ]
+    narrow = any(plain(name) in XYZ and fields[name].itemsize == 4 for name in names)
+    return replace(Cloud.named(path, zip(names, typed, strict=True)), lines=numbers, declared_float32=narrow)
+
+
+def find_header(head: Sequence[Line]) -> Place | None:
+    return delimited.find_row(
+        head, lambda line, delimiter: all(spelling_of(axis, _names(line, delimiter)) for axis in XYZ)
     )
-    if (layout := next(rows, None)) is None:
-        raise InputError(f"{path} holds no points: no row near its top has three numbers. Export it again, or move it.")
-    named = [name for name in header or () if name]
-    if repeated := [name for name in named if named.count(name) > 1]:
+
+
+def _names(line: str, delimiter: str | None) -> list[str]:
+    names = [plain(cell) for cell in cells(line.lstrip("/#") or " ", delimiter)]
+    while names and not names[-1]:
+        names.pop()
+    return names
+
+
+def _require_only_titles(above: list[Line], first: Place, header: list[str], path: Path, names: object) -> None:
+    """Passing over a damaged first row as if it were a title would shift every point's index."""
+    if repeated := [name for name in header if name and header.count(name) > 1]:
         raise InputError(f"{path} has two columns named {repeated[0]}. Rename one.")
-    width = len(_cells(lines[layout.start], layout.delimiter))
-    for number, line in head[after : layout.start]:
-        if line.startswith(("# ", "// ")) or (not header and len(_cells(line, layout.delimiter)) != width):
+    for number, line in above:
+        width = len(cells(line, first.delimiter))
+        is_count = line.strip().isdecimal()  # CloudCompare can write one under the names
+        if is_comment(line) or is_count or (not header and width != len(first.cells)):
             continue
-        # Passing over a damaged first row as if it were a title would shift every point's index.
-        is_units = len(_cells(line, layout.delimiter)) >= len(header or ()) and not any(map(str.isdigit, line))
-        if _count_numbers(line, layout.delimiter) or (header and not is_units):
+        is_units = width >= len(header) and not any(map(str.isdigit, line))
+        if count_numbers(line, first.delimiter) or (header and not is_units):
             raise InputError(
                 f"{path}, line {number} is neither column names nor a point: {line.strip()[:60]!r}. Mend it."
             )
         if not header and names is None:
             raise InputError(f"{path}, line {number} names no x, y and z columns. {NAME_THE_COLUMNS}")
-    cells = [cell for line in lines[layout.start :] for cell in _cells(line, layout.delimiter)]
-    marks = {mark for cell in cells if is_number(cell.replace(",", ".")) for mark in ",." if mark in cell}
-    return replace(layout, decimal_comma=marks == {","})
-
-
-def _header(lines: list[str]) -> tuple[list[str] | None, int]:
-    """The column names, and the position of the line after them."""
-    for position, line in enumerate(lines):
-        for delimiter in _DELIMITERS:
-            names = [plain(cell) for cell in _cells(line.lstrip("/#"), delimiter)]
-            if all(spelling_of(axis, names) for axis in XYZ):
-                while not names[-1]:
-                    names.pop()
-                return names, position + 1
-    return None, 0
-
-
-def _cells(line: str, delimiter: str | None) -> list[str]:
-    if delimiter is None:
-        return [cell.strip('"') for cell in line.split()]
-    return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter))]
-
-
-def _count_numbers(line: str, delimiter: str | None) -> int:
-    cells = [cell.replace(",", ".").replace("\N{MINUS SIGN}", "-").lower() for cell in _cells(line, delimiter)]
-    return sum(is_number(cell) or cell in _NO_VALUE[1:] for cell in cells)
-
-
-def _columns(chunk: list[tuple[int, str]], layout: _Layout, width: int, path: Path) -> list[NDArray[Any]]:
-    lines = [line for _, line in chunk]
-    for dtype in (str,) if layout.decimal_comma else (float, str):
-        try:
-            table = np.loadtxt(lines, dtype, comments=None, delimiter=layout.delimiter, quotechar='"', ndmin=2)
-        except ValueError:
-            continue
-        if table.shape == (len(lines), width):
-            return [column if dtype is float else _numbers_if_all_are(column, layout) for column in table.T]
-    odd = (row for row in chunk if len(_cells(row[1], layout.delimiter)) != width or row[1].count('"') % 2)
-    number, line = next(odd, chunk[0])
-    raise InputError(
-        f"{path}, line {number} does not have the {width} values of the first row: {line.strip()[:60]!r}. "
-        "Mend it or remove it; a row must stand on one line."
-    )
-
-
-def _numbers_if_all_are(cells: NDArray[np.str_], layout: _Layout) -> NDArray[Any]:
-    cells = np.strings.strip(cells)
-    if layout.decimal_comma and ((np.strings.find(cells, ".") >= 0).any()):
-        # A point among decimal commas marks thousands or is a slip. Brackets keep it from passing for a number.
-        return np.array([f"[{cell}]" if "." in cell and is_number(cell) else _decimal(cell) for cell in cells])
-    tidy = np.strings.replace(cells, "\N{MINUS SIGN}", "-")
-    tidy = np.strings.replace(tidy, ",", ".") if layout.decimal_comma else tidy
-    try:
-        return np.where(np.isin(np.strings.lower(tidy), _NO_VALUE), "nan", tidy).astype(float)
-    except ValueError:
-        return np.array([_decimal(cell) for cell in cells]) if layout.decimal_comma else cells
-
-
-def _decimal(cell: str) -> str:
-    return cell.replace(",", ".") if is_number(cell.replace(",", ".")) else cell
-
-
-def _joined(parts: Sequence[NDArray[Any]]) -> NDArray[Any]:
-    is_text = any(part.dtype.kind == "U" for part in parts)
-    return np.concatenate([part.astype(str) if is_text else part for part in parts])
-
-
-def _is_empty(column: NDArray[Any]) -> bool:
-    return column.dtype.kind == "f" and bool(np.isnan(column).all())

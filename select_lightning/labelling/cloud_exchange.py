@@ -10,9 +10,10 @@ from select_lightning.answers.merging import Labels
 from select_lightning.answers.store import AnswerStore, Request
 from select_lightning.core.errors import InputError, require
 from select_lightning.core.files import replace_text, replacing
-from select_lightning.formats import las
 from select_lightning.formats.asprs import standard_codes
 from select_lightning.formats.cloud import RGB, XYZ, Cloud
+from select_lightning.formats.finding import REQUESTS
+from select_lightning.formats.las_writing import as_las, write_las
 from select_lightning.formats.ply import write_ply
 from select_lightning.labelling.codes import Legend, decoded, names_in
 from select_lightning.labelling.delivery import NO_ROUND, Delivery
@@ -44,7 +45,7 @@ def write_clouds(folder: Path, requests: Mapping[str, Sequence[Request]], scans:
         fields = {"round": rounds[rows], "label": legend.codes[labels[rows]], "export": np.full(len(rows), legend.file)}
         fields |= zip(("block", "point"), np.divmod(rows, _BLOCK), strict=True)
         write = _write_ply if suffix == "ply" else _write_las
-        write(folder / f"{name}.{suffix}", scan, rows, fields, [f"label {line}" for line in legend.lines])
+        write(folder / f"{name}.{suffix}", scan, rows, fields, [REQUESTS, *(f"label {line}" for line in legend.lines)])
 
 
 def labels_and_rounds(scan: Shown, requests: Sequence[Request], store: AnswerStore) -> tuple[Ints, Ints]:
@@ -69,11 +70,11 @@ def _write_ply(path: Path, scan: Shown, rows: Ints, fields: dict[str, Ints], com
 
 
 def _write_las(path: Path, scan: Shown, rows: Ints, fields: dict[str, Ints], comments: list[str]) -> None:
-    data = las.as_las(scan.cloud, rows)
+    data = as_las(scan.cloud, 255, rows)
     data.key_point = fields["round"] != NO_ROUND
     extra = {name: values.astype(np.int32) for name, values in {**fields, "exported": fields["label"]}.items()}
     with replacing(path) as stream:
-        las.write_las(stream, las.with_extended_classes(data), fields["label"], extra, comments)
+        write_las(stream, data, {**extra, "classification": fields["label"]}, comments, compress=False)
 
 
 def read_cloud_answers(cloud: Cloud, delivery: Delivery) -> None:

@@ -27,7 +27,7 @@ def read_corrections(cloud: Cloud, delivery: Delivery, everything: bool) -> None
         indices = np.where(values != predicted, values, indices)
     shifted = {index + 1: name for index, name in names.items()}  # as 0 is a class here
     labels, edited = decoded(indices + 1, UNKNOWN_FILE, shifted, store, path), indices != predicted
-    if "predicted_code" in cloud:
+    if "predicted_code" in cloud and "classification" in cloud:
         recoded = np.flatnonzero((codes := cloud.numbers("classification")) != cloud.numbers("predicted_code"))
         meant = {code: name for name, ids in dataset.las_ids.items() for code in ids}
         labels[recoded], edited[recoded] = decoded(codes[recoded], UNKNOWN_FILE, meant, store, path), True

@@ -13,7 +13,8 @@ from select_lightning.answers.store import Request
 from select_lightning.core.errors import InputError
 from select_lightning.core.files import replace_text
 from select_lightning.core.words import spoken
-from select_lightning.formats.cloud import XYZ, is_number
+from select_lightning.formats.cloud import XYZ
+from select_lightning.formats.delimited import is_number
 from select_lightning.formats.table import read_table, table_text, whole_number
 from select_lightning.labelling.delivery import NO_ROUND, Delivery
 from select_lightning.labelling.scans import AskedScans
@@ -64,5 +65,5 @@ def read_csv(path: Path, delivery: Delivery) -> None:
 
 
 def _number(cell: str) -> float:
-    """Coordinates only confirm which point is meant, so one that a spreadsheet has mangled is passed over."""
-    return float(plain) if cell and is_number(plain := cell.replace(",", ".")) else np.nan
+    """A coordinate that is mangled confirms nothing, and one that is left out is not asked to."""
+    return float(plain) if is_number(plain := cell.replace(",", ".")) else np.inf if cell else np.nan

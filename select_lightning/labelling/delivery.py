@@ -61,7 +61,7 @@ class Delivery:
         asked_in = round_of_row[rows := np.where(exists, points, 0)]
         is_foreign = file != UNKNOWN_FILE and self.scans.store.codes_of_export(file) is None
         if xyz is not None:
-            elsewhere = ~is_same_place(xyz, shown.cloud.xyz(rows)) & np.isfinite(xyz).all(axis=1)
+            elsewhere = ~is_same_place(xyz, shown.cloud.xyz(rows)) & ~np.isnan(xyz).all(axis=1)
             unproved = elsewhere & (is_foreign | (asked_in == NO_ROUND))
             refuse(unproved, "has other coordinates in the scan", "Check that the file is for these scans.")
         if rounds is not None and not is_foreign:

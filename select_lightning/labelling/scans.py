@@ -13,7 +13,7 @@ from select_lightning.answers.database import Ints
 from select_lightning.answers.store import AnswerStore
 from select_lightning.core.errors import InputError
 from select_lightning.datasets.dataset import Dataset, Reader
-from select_lightning.formats.cloud import RGB, Cloud
+from select_lightning.formats.cloud import Cloud
 
 REACH_IN_VOXELS, FEWEST, ALL_NEAREST, MOST = 24, 1_500, 2_000, 6_000
 
@@ -36,9 +36,7 @@ class Shown:
 
     @cached_property
     def colour(self) -> NDArray[Any] | None:
-        if not all(name in self.cloud for name in RGB):
-            return None
-        return np.column_stack([self.cloud.brightness(name)[self.rows] for name in RGB])
+        return None if self.cloud.is_blank("red") else self.cloud.colour()[self.rows]
 
     def places(self, rows: Ints) -> Ints:
         return np.searchsorted(self.rows, rows)
@@ -62,6 +60,8 @@ class Shown:
 class AskedScans:
     def __init__(self, store: AnswerStore, dataset: Dataset, reader: Reader, edge: float) -> None:
         self.store, self.dataset, self.reader, self.edge = store, dataset, reader, edge
+        if store.fact("classes"):  # a store from format 1 may have asked about rows that are no points today
+            self.reader = reader.as_format_2()
         self.checksums = store.checksums()
         self.read = lru_cache(maxsize=3)(self._read)
 

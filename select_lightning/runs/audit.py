@@ -10,7 +10,6 @@ from torch import Tensor
 from select_lightning.core.errors import InputError
 from select_lightning.core.parallel import in_order
 from select_lightning.core.scan import IGNORE, Batch
-from select_lightning.core.tile import ORIGIN
 from select_lightning.core.tiling import first_in_cell
 from select_lightning.core.voxels import Voxels
 from select_lightning.core.words import counted
@@ -19,8 +18,7 @@ from select_lightning.training.survey import Survey
 MEASURED_SCANS = 200
 """Counting voxels costs more than reading, so it is done on this many scans, evenly spaced."""
 _NOTES = {
-    "blank": "with rows that have no coordinates",
-    "shifted": "shifted to the origin",
+    "blank": "with rows that are no point",
     "tiled": "cut into tiles",
     "flat": "with a missing or constant attribute",
 }
@@ -85,7 +83,6 @@ def _examine(
     first = reading.tiles[0]
     totals = Counter(
         blank=int(first.blank_rows > 0),
-        shifted=int(reading.facts.origin != ORIGIN),
         tiled=int(len(reading.tiles) > 1),
         flat=int((first.attributes == first.attributes[0]).all(dim=0).any()),
     )

@@ -3,25 +3,28 @@
 import zipfile
 from collections import Counter
 from dataclasses import dataclass
+from functools import cached_property
 from os.path import commonpath
 from pathlib import Path, PurePosixPath
-from typing import BinaryIO, Literal, TypeAlias
+from typing import Any, BinaryIO, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from select_lightning.core.errors import InputError
+from select_lightning.core.errors import InputError, require
 from select_lightning.core.files import replacing
 from select_lightning.core.scan import IGNORE
 from select_lightning.datasets import Dataset
 from select_lightning.datasets.colours import byte_colours
+from select_lightning.formats.asprs import NOISE
 from select_lightning.formats.cloud import RGB, XYZ, Cloud
-from select_lightning.formats.las import as_las, write_las
+from select_lightning.formats.finding import PREDICTION
+from select_lightning.formats.las_writing import as_las, write_las
 from select_lightning.formats.ply import write_ply
+from select_lightning.formats.reading import blaming
+from select_lightning.runs.seals import SealList, blank_seal, is_sealed, seal
 
-Format: TypeAlias = Literal["ply", "las", "benchmark"]
-SIGNATURE = "select-lightning prediction"
-"""Stands in the header of what we write, which may be replaced. Other clouds may not."""
+Format: TypeAlias = Literal["ply", "las", "laz", "benchmark"]
 
 
 @dataclass(frozen=True)
@@ -48,21 +51,37 @@ class Predictions:
                 raise InputError(
                     f"{count} of the files would be written to {target}. Predict their folders one at a time."
                 )
-            if target.exists() and (target.resolve() in inputs or not self._is_ours(target)):
-                raise InputError(
-                    f"{target} would be replaced, and it is no earlier prediction. Choose another --output."
-                )
+            if target.resolve() in inputs:
+                raise InputError(f"{target} would be replaced, and it is an input. Choose another --output.")
         return targets
 
-    def write(self, target: Path, cloud: Cloud, labels: NDArray[np.int64]) -> None:
-        ids = np.array([*self.dataset.submitted_ids, IGNORE])[labels]
-        with replacing(target) as stream:
-            if self.format == "ply":
-                self._write_ply(stream, cloud, labels)
-            elif self.format == "las":
-                self._write_las(stream, cloud, labels)
+    def require_free(self, target: Path, source: int) -> None:
+        """`source` is the input's `place_checksum`."""
+        is_ours = self._seals.holds if self.format == "benchmark" else is_sealed
+        if target.exists() and not is_ours(target, source):
+            raise InputError(
+                f"{target} would be replaced, and it is not an unedited prediction of the same scan. "
+                "Choose another --output, or remove it."
+            )
+
+    def write(
+        self, target: Path, source: int, cloud: Cloud, labels: NDArray[np.int64], confidence: NDArray[Any]
+    ) -> None:
+        comments = [
+            PREDICTION,
+            blank_seal(source),
+            *(f"class {index} {name}" for index, name in enumerate(self.dataset.classes)),
+        ]
+        with replacing(target) as stream, blaming(f"{cloud.path} cannot be written as {self.format}"):
+            if self.format == "benchmark":
+                stream.write(self.dataset.submission_bytes(np.array([*self.dataset.submitted_ids, IGNORE])[labels]))
             else:
-                stream.write(self.dataset.submission_bytes(ids))
+                (self._write_ply if self.format == "ply" else self._write_las)(
+                    stream, cloud, labels, confidence, comments
+                )
+                seal(stream)
+        if self.format == "benchmark":
+            self._seals.add(target, source)
 
     def finish(self, written: list[Path]) -> Path | None:
         """Packs a submission."""
@@ -84,29 +103,37 @@ class Predictions:
     def _archive(self) -> Path:
         return self.folder / "submission.zip"
 
-    def _is_ours(self, target: Path) -> bool:
-        with target.open("rb") as stream:
-            head = stream.read(200)
-        if self.format != "benchmark":
-            return SIGNATURE.encode() in head
-        # A benchmark's text has no header. Beside an archive it is ours, and elsewhere it may be someone's labels.
-        return target.suffix != ".txt" or self._archive.exists()
+    @cached_property
+    def _seals(self) -> SealList:
+        return SealList(self.folder)
 
-    def _write_ply(self, stream: BinaryIO, cloud: Cloud, labels: NDArray[np.int64]) -> None:
+    def _write_ply(
+        self, stream: BinaryIO, cloud: Cloud, labels: NDArray[Any], confidence: NDArray[Any], comments: list[str]
+    ) -> None:
         kept = [*XYZ, *(["intensity"] if "intensity" in cloud else [])]
         columns = {name: (own := cloud.numbers(name)).astype(np.result_type(own, np.float32)) for name in kept}
-        colours = byte_colours(self.dataset)[labels]
-        # CloudCompare loads a field by itself only if it has the prefix.
-        label = {"label": labels.astype(np.int32), "scalar_label": labels.astype(np.float32)}
-        label["scalar_predicted"] = label["scalar_label"]
-        write_ply(stream, {**columns, **dict(zip(RGB, colours.T, strict=True)), **label}, [SIGNATURE, *self._names])
+        columns |= zip(RGB, byte_colours(self.dataset)[labels].T, strict=True)
+        columns |= {"label": labels.astype(np.int32), "confidence": confidence}
+        # CloudCompare loads a field by itself only if it has the prefix. `predicted` shows which labels were edited.
+        shown = {"label": labels, "confidence": confidence, "predicted": labels}
+        write_ply(stream, columns | {f"scalar_{name}": own.astype(np.float32) for name, own in shown.items()}, comments)
 
-    def _write_las(self, stream: BinaryIO, cloud: Cloud, labels: NDArray[np.int64]) -> None:
-        data, ids = as_las(cloud), np.array([*self.dataset.las_codes, 0])[labels]
-        codes, indices = np.where(ids <= 255, ids, 0).astype(np.uint8), labels.astype(np.int16)
-        data.header.generating_software = SIGNATURE
-        write_las(stream, data, codes, {"label": indices, "predicted": indices, "predicted_code": codes}, self._names)
-
-    @property
-    def _names(self) -> list[str]:
-        return [f"class {index} {name}" for index, name in enumerate(self.dataset.classes)]
+    def _write_las(
+        self, stream: BinaryIO, cloud: Cloud, labels: NDArray[Any], confidence: NDArray[Any], comments: list[str]
+    ) -> None:
+        highest = max(self.dataset.las_codes)
+        require(highest <= 255, "--format", self.format, "ply, since LAS has no codes for so many classes")
+        data, label_of_code = as_las(cloud, highest), np.full(256, IGNORE)
+        for label, ids in enumerate(self.dataset.las_ids.values()):
+            label_of_code[[code for code in ids if code <= 255]] = label
+        before = np.asarray(data.classification)
+        stays = np.isin(before, NOISE) | (labels == IGNORE)
+        labels = np.where(stays, np.where(labels == IGNORE, IGNORE, label_of_code[before]), labels).astype(np.int16)
+        codes = np.where(
+            stays | (label_of_code[before] == labels), before, np.array(self.dataset.las_codes)[labels]
+        ).astype(np.uint8)
+        data.header.generating_software = PREDICTION
+        fields = {"classification": codes, "label": labels, "confidence": confidence * ~stays}
+        write_las(
+            stream, data, {**fields, "predicted": labels, "predicted_code": codes}, comments, self.format == "laz"
+        )

@@ -24,7 +24,7 @@ _MAY_RISE = (
 )
 _JUDGED_BY_THE_DATA = (
     *("data.train_split", "data.val_split", "data.dataset.frames", "data.dataset.pattern"),
-    *("data.dataset.classes", "data.dataset.ignore"),
+    *("data.dataset.classes", "data.dataset.ignore", "data.dataset.columns"),
 )
 """What counts is which scans and classes they lead to."""
 _FOR_PEOPLE = ("query.answers_from", "query.labels_from_files", "data.dataset.label_field", "data.dataset.label_file")

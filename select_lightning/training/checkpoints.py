@@ -35,7 +35,7 @@ def upgrade(checkpoint: object, name: str) -> None:
     if version < 3:
         stamp(checkpoint, steps_per_epoch=None)
         if data:
-            data["classes"] = classes
+            data.update(classes=classes, calibration={"is_format_2": True})
             for survey in data["surveys"].values():  # see Reader.require_unchanged
                 sums = survey["checksums"].view(-1, 2)
                 survey["checksums"] = torch.cat([sums, ~sums[:, :1]], dim=1)

@@ -1,8 +1,10 @@
 """The scans, and which of their points are labelled."""
 
+import math
 import os
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 from weakref import WeakSet
@@ -20,6 +22,7 @@ from select_lightning.core.progress import Progress, silent
 from select_lightning.core.scan import IGNORE, Batch
 from select_lightning.core.tile import Tile
 from select_lightning.datasets import Dataset, SemanticPOSS
+from select_lightning.datasets.calibration import Calibration
 from select_lightning.datasets.dataset import REST
 from select_lightning.datasets.simulator import simulate
 from select_lightning.formats.cloud import RGB
@@ -134,7 +137,7 @@ class ActiveDataModule(LightningDataModule):
             simulate(self.root)
 
     def setup(self, stage: str) -> None:
-        """Find the files that `stage` needs and check their sizes, once. No point is read."""
+        """Find the files that `stage` needs and check their sizes, once. Only a few are read."""
         for split in self.index(stage):
             if split != "training":
                 self.require_truth(split, "set that split to [].")
@@ -158,6 +161,7 @@ class ActiveDataModule(LightningDataModule):
             scans, tiler = self._scans_of(split), self.tiler
             if split == "training":
                 scans, tiler = self._apart_from_validation(scans), replace(tiler, subsample=self.subsample)
+                self.reader.calibrate(scans)
             source = TileSource(self.reader, tiler, reveals_truth=split != "training")
             self.surveys[split] = Survey(split, scans, source, self.dataset.has_labels, self.num_workers, self.progress)
         if "training" in new:
@@ -231,12 +235,16 @@ class ActiveDataModule(LightningDataModule):
         return {
             "seed": self.seed,
             "classes": self.classes,
+            "calibration": asdict(self.dataset.calibration),
             "surveys": surveys,
             "labels": self.labels.state_dict(),
             "pseudo_labels": self.pseudo_labels.state_dict(),
         }
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        if not state_dict:
+            return
+        self.calibrate_as(state_dict)
         if "training" not in self.surveys or (self.trainer and self.trainer.state.fn != "fit"):
             return  # a model may be validated on any scans
         scans, classes, table = state_dict["surveys"]["training"]["scans"], state_dict["classes"], state_dict["labels"]
@@ -254,9 +262,31 @@ class ActiveDataModule(LightningDataModule):
                         f"The data in {self.root} differ from the checkpoint's: {'; '.join(refused)}. "
                         "Restore them, or start a new run."
                     )
+            if before and self.growth:
+                self.require_no_twins()
         self.seed = state_dict["seed"]
         self.labels.load_state_dict(table, scans, matched)
         self.pseudo_labels.load_state_dict(state_dict["pseudo_labels"], scans, matched)
+
+    def calibrate_as(self, state_dict: dict[str, Any]) -> None:
+        """A network has to get its inputs as it did in training."""
+        if (calibration := Calibration(**state_dict["calibration"])) != self.dataset.calibration:
+            self.dataset.calibration = calibration
+            for survey in self.surveys.values():
+                survey.facts = {}
+
+    def require_no_twins(self) -> None:
+        """The same points under another name, in another format, order or frame."""
+        training, validation = (self.surveys[split].complete() for split in ("training", "validation"))
+        of_size: dict[int, list[str]] = {}
+        for scan, facts in validation.items():
+            of_size.setdefault(facts.shape[0], []).append(scan)
+        for scan, facts in training.items():
+            for other in of_size.get(facts.shape[0], ()):
+                if math.dist(facts.shape[1], validation[other].shape[1]) < 2e-4:
+                    raise InputError(
+                        f"Training scan {scan} and validation scan {other} hold the same points. Remove one."
+                    )
 
     @property
     def _epoch(self) -> int:
@@ -269,14 +299,19 @@ class ActiveDataModule(LightningDataModule):
 
     def _apart_from_validation(self, scans: list[str]) -> list[str]:
         place = self.reader.place
-        held_out = {place(scan): scan for scan in self.val_scans}
+        held_out = dict.fromkeys(map(place, self.val_scans), "val_split")
+        for part in self.test_split:
+            # One that is not there yet matters only if the rest is trained on.
+            with suppress(*[InputError] * (REST not in self.train_split)):
+                held_out = (
+                    dict.fromkeys(map(place, self.reader.index([part], "data.test_split")), "test_split") | held_out
+                )
         if REST in self.train_split:
-            taken = {*held_out, *map(place, self._scans_of("test"))}
-            scans = [scan for scan in scans if place(scan) not in taken]
+            scans = [scan for scan in scans if place(scan) not in held_out]
             require(len(scans) > 0, "data.val_split", self.val_split, "a part of the scans, with some left to train on")
         if shared := next((scan for scan in scans if place(scan) in held_out), None):
             what = f"Scan {shared}" if shared == place(shared) else f"The place {place(shared)}"
-            raise InputError(f"{what} is in both data.train_split and data.val_split. Keep them apart.")
+            raise InputError(f"{what} is in both data.train_split and data.{held_out[place(shared)]}. Keep them apart.")
         return scans
 
     def _scoring_loader(self, split: str) -> ScanLoader | list[ScanLoader]:

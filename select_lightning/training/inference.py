@@ -36,14 +36,22 @@ class Predictor:
             classes: Tensor = self.module(batch.to(self.module.device))
         return classes.cpu()
 
-    def label(self, scan: Scan, tiler: Tiler) -> Int[Tensor, " rows"]:
-        """A class for each row of a scan's file, tile by tile. A row without coordinates gets IGNORE."""
+    def label(self, scan: Scan, tiler: Tiler) -> tuple[Int[Tensor, " rows"], Float[Tensor, " rows"]]:
+        """A class and its probability for each row of a scan's file. IGNORE and 0 where it is no point."""
         labels = torch.full((len(scan.xyz) + scan.blank_rows,), IGNORE)
+        confidence = torch.zeros(len(labels))
         for part in tiler.tiles_of(scan) if len(scan.xyz) else ():
             batch = Batch.of([part], tiler.voxel_size)
+            with self.module.trainer.precision_plugin.forward_context():
+                encoding = self.module.encode(batch.to(self.module.device))
+                logits = self.module.classifier(encoding.features)
             own = ~batch.in_margin(batch.xyz)
-            labels[part.rows[own]] = self.predict(batch)[own]
-        return labels
+            rows, sites = part.rows[own], encoding.site_of_point.cpu()[own]
+            labels[rows], confidence[rows] = (
+                logits.argmax(dim=1).cpu()[sites],
+                logits.float().softmax(dim=1).amax(dim=1).cpu()[sites],
+            )
+        return labels, confidence
 
 
 @contextmanager

@@ -25,6 +25,8 @@ class Facts:
     place_checksum: int
     diagonal: float
     """Of the widest tile."""
+    shape: tuple[int, list[float]]
+    """The number of points and their spread, which no change of name, format, order or frame alters."""
     origin: Point
     tiles: tuple[Tile, ...]
 
@@ -67,7 +69,8 @@ class Survey:
         cloud, truth = reader.with_truth(scan) if self.reads_truth else (reader.scan(scan), None)
         if not len(cloud.xyz):
             raise InputError(
-                f"{reader.path(scan)} has no point with finite coordinates. Export it again, or remove it."
+                f"{reader.path(scan)} has no point with finite coordinates other than 0, 0, 0. "
+                "Export it again, or remove it."
             )
         if truth is not None:
             self.require_a_label_a_row(cloud, truth)
@@ -80,7 +83,8 @@ class Survey:
             for tile, part in zip(tiles, parts, strict=True)
         ]
         diagonal = max(float(extent(part.xyz).norm()) for part in parts)
-        facts = Facts(int(sum(own)), of_points, of_labels, cloud.place_checksum(), diagonal, cloud.origin, tiles)
+        shape = len(cloud.xyz), cloud.xyz.double().std(dim=0, correction=0).tolist()
+        facts = Facts(int(sum(own)), of_points, of_labels, cloud.place_checksum(), diagonal, shape, cloud.origin, tiles)
         self._require_fits(scan, facts)
         self.facts[scan] = facts
         return Reading(facts, parts, truth)
@@ -136,6 +140,13 @@ class Survey:
             for wanted in (True, False)
         )
         return with_labels, without
+
+    def require_none_of(self, training: dict[str, Any]) -> None:
+        """Refuse a scan that was trained on, by the `state_dict` of those."""
+        trained = {checksum: scan for scan, checksum in recorded_places(training).items()}
+        for scan, facts in self.complete().items():
+            if twin := trained.get(facts.place_checksum) or (scan == trained.get(~facts.points_checksum) and scan):
+                raise InputError(f"Scan {scan} of data.{self.split}_split was trained on, as {twin}. Leave it out.")
 
     def _require_fits(self, scan: str, facts: Facts) -> None:
         edge, margin = self.query_edge, MARGIN_CELLS * self.source.tiler.voxel_size

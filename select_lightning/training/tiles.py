@@ -12,6 +12,7 @@ from select_lightning.core import cache
 from select_lightning.core.clusters import Clusters
 from select_lightning.core.errors import InputError
 from select_lightning.core.scan import IGNORE, Batch, Scan
+from select_lightning.core.spacing import require_metres
 from select_lightning.core.tile import Tile
 from select_lightning.core.tiling import cut, first_in_cell
 from select_lightning.datasets.dataset import Dataset, Reader
@@ -27,9 +28,11 @@ class Tiler:
     subsample: float | None = None
 
     def tiles_of(self, scan: Scan) -> Iterator[Scan]:
+        if not self.dataset.calibration.is_format_2:
+            require_metres(scan, self.voxel_size)
         if self.subsample:
             scan = scan.part(first_in_cell(scan.xyz, self.subsample).nonzero()[:, 0])
-        for tile, rows in cut(scan, self.voxel_size, self.max_sites, self.dataset.origin):
+        for tile, rows in cut(scan, self.voxel_size, self.max_sites, self.dataset.anchor):
             yield scan.part(rows, tile)
 
 

@@ -44,17 +44,18 @@ class _Layer(torch.autograd.Function):
     def backward(ctx: Any, dy: Features) -> tuple[Tensor | None, ...]:
         x, weight, z, y = map(floats, ctx.saved_tensors)
         needs_x, needs_residual, needs_weight, _, _, needs_bias, *_ = ctx.needs_input_grad
-        gated, mean = empty(*z.shape), norm.repeated(ctx.mean[None])[0]
+        mean, floor = norm.repeated(ctx.mean[None])[0], np.float32(0 if ctx.relu else -np.inf)
         sums = np.zeros((-(-z.size // (norm.RUNS_IN_A_TASK * len(mean))), 2, z.shape[1]))
-        norm.gate(_flat(dy), y.reshape(-1), z.reshape(-1), mean, ctx.relu, gated.reshape(-1), sums)
+        flat = _flat(dy), y.reshape(-1), z.reshape(-1)
+        norm.gradient_sums(*flat, mean, floor, sums)
         d_beta, moment = sums.sum(axis=0).astype(np.float32)
         d_gamma = moment * ctx.inverse
 
         # Where the batch gave the mean and the variance, every row also moves those.
         pull = -ctx.scale * (ctx.uses_batch / max(len(z), 1))
         terms = np.array([ctx.scale, ctx.mean, pull * d_gamma * ctx.inverse, pull * d_beta])
-        dz = empty(*z.shape) if needs_residual else gated
-        norm.through_norm(gated.reshape(-1), z.reshape(-1), norm.repeated(terms), dz.reshape(-1))
+        dz, gated = empty(*z.shape), empty(len(z) * needs_residual, z.shape[1])
+        norm.through_norm(*flat, floor, norm.repeated(terms), gated.reshape(-1), dz.reshape(-1))
         gradients = (
             conv.input_gradient(dz, weight, ctx.reverse, ctx.halved) if needs_x else None,
             gated if needs_residual else None,

@@ -14,7 +14,6 @@ from select_lightning.sparse.numba_engine.arrays import Floats
 from select_lightning.sparse.numba_engine.compiler import compiled, parallel
 
 RUNS_IN_A_TASK = 64
-ZERO = np.float32(0)
 
 
 @compiled
@@ -85,23 +84,23 @@ def normalise(z: Floats, affine: Floats, residual: Floats, relu: bool, y: Floats
 
 
 @parallel
-def gate(dy: Floats, y: Floats, z: Floats, mean: Floats, relu: bool, gated: Floats, sums: NDArray[np.float64]) -> None:
-    """The gradient before ReLU, and for each task and channel its sum, and its sum against the centred `z`."""
+def gradient_sums(dy: Floats, y: Floats, z: Floats, mean: Floats, floor: np.float32, sums: NDArray[np.float64]) -> None:
+    """For each task and channel: the sum of the gradient before ReLU, and its sum against the centred `z`."""
     size = RUNS_IN_A_TASK * len(mean)
     for task in prange(len(sums)):
         start = task * size
-        _gate(dy[start:], y[start:], z[start:], mean, relu, gated[start : start + size], sums[task])
+        _gradient_sums(dy[start : start + size], y[start:], z[start:], mean, floor, sums[task])
 
 
 @compiled
-def _gate(dy: Floats, y: Floats, z: Floats, mean: Floats, relu: bool, gated: Floats, sums: NDArray[np.float64]) -> None:
+def _gradient_sums(
+    dy: Floats, y: Floats, z: Floats, mean: Floats, floor: np.float32, sums: NDArray[np.float64]
+) -> None:
     total, moment = np.zeros(len(mean), np.float32), np.zeros(len(mean), np.float32)
-    floor = np.float32(0 if relu else -np.inf)
-    for start in range(0, len(gated), len(mean)):
-        pulled, output, convolved, target = dy[start:], y[start:], z[start:], gated[start : start + len(mean)]
-        for i in range(len(target)):
-            value = pulled[i]
-            target[i] = value = ZERO if output[i] <= floor else value
+    for start in range(0, len(dy), len(mean)):
+        pulled, output, convolved = dy[start : start + len(mean)], y[start:], z[start:]
+        for i in range(len(pulled)):
+            value = pulled[i] * np.float32(output[i] > floor)
             total[i] += value
             moment[i] += value * (convolved[i] - mean[i])
     _fold(total, sums[0])
@@ -109,11 +108,15 @@ def _gate(dy: Floats, y: Floats, z: Floats, mean: Floats, relu: bool, gated: Flo
 
 
 @parallel
-def through_norm(gated: Floats, z: Floats, terms: Floats, dz: Floats) -> None:
-    """dz = gated * scale + (z - mean) * slope + shift"""
+def through_norm(dy: Floats, y: Floats, z: Floats, floor: np.float32, terms: Floats, gated: Floats, dz: Floats) -> None:
+    """dz = gated * scale + (z - mean) * slope + shift, where `gated` is the gradient before ReLU. It may be empty."""
     length = terms.shape[1]
     for run in prange(-(-len(z) // length)):
-        start = np.uint64(run * length)
-        for i in range(np.uint64(min(length, len(z) - run * length))):
+        start, count = np.uint64(run * length), np.uint64(min(length, len(z) - run * length))
+        for i in range(count):
             at = start + i
-            dz[at] = gated[at] * terms[0, i] + (z[at] - terms[1, i]) * terms[2, i] + terms[3, i]
+            value = dy[at] * np.float32(y[at] > floor)
+            dz[at] = value * terms[0, i] + (z[at] - terms[1, i]) * terms[2, i] + terms[3, i]
+        if len(gated):
+            for i in range(count):
+                gated[start + i] = dy[start + i] * np.float32(y[start + i] > floor)
