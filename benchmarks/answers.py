@@ -9,8 +9,8 @@ import numpy as np
 from large_inputs import survey_tile, timed
 from measure import command
 
-from select_lightning.answers.merging import Labels
-from select_lightning.answers.store import AnswerStore
+from select_lightning.labels.answers.merging import Labels
+from select_lightning.labels.answers.store import AnswerStore
 
 
 def project(folder, points, requests):

@@ -19,11 +19,11 @@ import torch
 from measure import link_scans
 from workload import Workload
 
+from select_lightning.data.staging import sites_of, stage
 from select_lightning.datasets.simulator import simulate
-from select_lightning.formats.reading import read_cloud
+from select_lightning.io.reading import read_cloud
 from select_lightning.models import SPVCNN
 from select_lightning.sparse import create_engine, proof, resolve_engine
-from select_lightning.training.staging import sites_of, stage
 
 SECONDS = 460
 ON_GPU = torch.cuda.is_available()
@@ -43,7 +43,7 @@ def compare_engines(settings):
         recorded_graphs.install(pytest.MonkeyPatch())
     torch.manual_seed(0)
     engine, network = create_engine(resolve_engine("triton", DEVICE)), SPVCNN(WIDTH).to(DEVICE)
-    twin, capacities, dtype = proof.without_dropout(network), [], torch.bfloat16 if ON_GPU else torch.float16
+    twin, capacities = proof.without_dropout(network), []
     sizes = (
         [(1, 2 * GRID), (1, 2.5 * GRID), (2, GRID), (1, 3 * GRID)] if ON_GPU else [(1, 14), (1, 16), (2, 9), (1, 20)]
     )
@@ -51,7 +51,7 @@ def compare_engines(settings):
         training = number < len(sizes)
         batch = next(Workload(settings.root, settings.simulated, DEVICE, WIDTH, grid, scans).batches(1))
         twin.load_state_dict(network.train(training).state_dict())
-        with torch.autocast(DEVICE.type, dtype), torch.set_grad_enabled(training):
+        with torch.autocast(DEVICE.type, torch.bfloat16, enabled=ON_GPU), torch.set_grad_enabled(training):
             fault = proof.mismatch(engine, network, sites_of(stage(batch, DEVICE)), twin.train(training))
         if fault:
             raise SystemExit(f"In pass {number + 1}, {fault}.")

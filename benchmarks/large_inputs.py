@@ -12,9 +12,9 @@ import numpy as np
 from measure import command, link_scans
 
 from select_lightning import ActiveDataModule
-from select_lightning.core import cache
 from select_lightning.datasets.nuscenes_tables import key_frames
 from select_lightning.datasets.simulator import simulate
+from select_lightning.io import cache
 
 
 def timed(work, *arguments):

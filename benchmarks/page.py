@@ -10,9 +10,9 @@ from statistics import median
 from measure import command, link_scans
 from playwright.sync_api import sync_playwright
 
-from select_lightning.cli.asked import open_asked
+from select_lightning.cli.asked import open_project
 from select_lightning.datasets.simulator import simulate
-from select_lightning.labelling.server import Desk, LabellingServer
+from select_lightning.labelling.server import LabellingServer, PageApi
 
 # Two frames after the page is ready, so that the first of them has been drawn.
 TIMED_KEY = """async () => {
@@ -49,7 +49,7 @@ def main():
                 f"--query.per_scan={per_scan}",
             )
             command("fit", "--config=kitti.yaml", *pool, "--query.oracle=human", f"--run_dir={run}")
-            with LabellingServer(Desk(open_asked(run, None)), 0) as server:
+            with LabellingServer(PageApi(open_project(run, None)), 0) as server:
                 threading.Thread(target=server.serve_forever, daemon=True).start()
                 page = browser.new_page(viewport={"width": 1366, "height": 768})
                 page.goto(server.address)

@@ -7,7 +7,7 @@ from torch import nn
 
 from select_lightning.core import keys
 from select_lightning.core.sites import LEVELS, Encoding
-from select_lightning.models.backbone import DECODER_CHANNELS, ENCODER_CHANNELS
+from select_lightning.models.unet import DECODER_CHANNELS, ENCODER_CHANNELS
 from select_lightning.sparse.grid import Kernel, compute_dtype
 
 

@@ -6,15 +6,17 @@ import os
 import resource
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 
+from lightning.pytorch import Callback
 from measure import alone, command, link_scans, peak_gb
 
 from select_lightning import strategies
 from select_lightning.active.pool import TrainingPool
 from select_lightning.cli.experiment import Experiment
-from select_lightning.core import cache
 from select_lightning.datasets.simulator import simulate
+from select_lightning.io import cache
 from select_lightning.strategies.subset import subset_scores
 from select_lightning.training.inference import predicting
 
@@ -23,15 +25,23 @@ NAMES += ["Redal", "Lidal", "Ssdr", "Basal", "Milan", "Sqn", "Hpal"]
 POOL = ["--data.train_split=[0]", "--data.val_split=[]", "--data.num_workers=0", "--query.budget=null"]
 
 
+class Paused(Exception):
+    pass
+
+
+class PauseBeforeTraining(Callback):
+    def on_train_start(self, trainer, module):
+        raise Paused
+
+
 def after_round_0(arguments, name="Select"):
     """Every strategy gets the same network, whatever its overlay says."""
     experiment = Experiment("fit", [*arguments, *POOL])
-    experiment.query.strategy = getattr(strategies, name)()
-    model, data, trainer = experiment.model, experiment.datamodule, experiment.build_trainer([])
-    data.setup("fit")
-    model.join(trainer)
-    experiment.query.start(model, data)
-    return model, data, experiment.query
+    experiment.query.source.strategy = getattr(strategies, name)()
+    trainer = experiment.build_trainer([experiment.query, PauseBeforeTraining()])
+    with suppress(Paused):
+        trainer.fit(experiment.model, datamodule=experiment.datamodule)
+    return experiment.model.to(trainer.strategy.root_device), experiment.datamodule, experiment.query
 
 
 def query(arguments, name):
@@ -40,7 +50,7 @@ def query(arguments, name):
     clock = time.process_time if model.device.type == "cpu" else time.perf_counter  # other work must not count
     started = clock()
     if name:
-        callback._buy(model, data, callback.strategy, math.inf, epochs_done=1)
+        callback.run_round(model.trainer, epochs_done=1)
     else:
         with predicting(model) as predictor:
             for batch in data.pool_dataloader(data.train_scans):
@@ -61,7 +71,11 @@ def stage_one(arguments):
             seconds[rule] += time.process_time() - started
 
     with predicting(model) as predictor:
-        list(TrainingPool(data, predictor, callback.progress, data.train_scans[:4], 1, 0.25, math.inf).map(visit))
+        list(
+            TrainingPool(data, predictor, callback.progress, data.train_scans[:4], 1, callback.unit, math.inf).map(
+                visit
+            )
+        )
     return seconds
 
 

@@ -15,7 +15,7 @@ from workload import Workload
 
 from select_lightning.datasets.simulator import simulate
 from select_lightning.sparse import resolve_engine
-from select_lightning.sparse.numba_engine.tiles import HAS_BFLOAT16, UNIT
+from select_lightning.sparse.numba_engine.microkernels import HAS_BFLOAT16, UNIT
 
 SIZES = [(1.0, 0.05), (0.5, 0.1), (0.25, 0.2)]
 

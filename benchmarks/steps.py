@@ -8,9 +8,9 @@ import torch
 from peers import PeerNet, Spconv, Torchsparse
 
 from select_lightning import SegmentationModule
+from select_lightning.data.staging import stage
 from select_lightning.models import SPVCNN, MinkNet
 from select_lightning.training.losses import segmentation_loss
-from select_lightning.training.staging import stage
 
 BACKBONES = {"MinkNet": MinkNet, "SPVCNN": SPVCNN}
 HALVED = "numba bf16-mixed"

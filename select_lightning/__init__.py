@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from select_lightning.active import ActiveQueryCallback
-    from select_lightning.training import ActiveDataModule, SegmentationModule
+    from select_lightning.data import ActiveDataModule
+    from select_lightning.training import SegmentationModule
 
 __all__ = ["ActiveDataModule", "ActiveQueryCallback", "SegmentationModule"]
 
-_PACKAGE_OF = {"ActiveDataModule": "training", "ActiveQueryCallback": "active", "SegmentationModule": "training"}
+_PACKAGE_OF = {"ActiveDataModule": "data", "ActiveQueryCallback": "active", "SegmentationModule": "training"}
 
 
 def __getattr__(name: str) -> Any:

@@ -33,11 +33,10 @@ class EveryOperation(nn.Module):
 class Shallow(Backbone):
     """For where a whole U-Net would be too slow."""
 
-    out_channels = 11
+    out_channels, tolerates_spare_rows = 11, True
 
     def __init__(self, width: float = 0.01, dropout: float = 0.0):
-        super().__init__(width, dropout)
-        del self.stem, self.encoder, self.decoder
+        super().__init__()
         self.layers = EveryOperation(3, 5)
 
     def forward(self, x, grid):

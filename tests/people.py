@@ -11,9 +11,9 @@ import numpy as np
 from helpers import rows, vertices
 from plyfile import PlyData, PlyElement
 
-from select_lightning.answers.store import AnswerStore
 from select_lightning.cli.main import main
 from select_lightning.datasets import SemanticPOSS
+from select_lightning.labels.answers.store import AnswerStore
 
 HUMAN, LAST = "--query.oracle=human", "--ckpt_path=last"
 NAMES = [*SemanticPOSS().classes, "ignore"]

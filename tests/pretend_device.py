@@ -15,7 +15,8 @@ from torch.utils import backend_registration
 from torch.utils._pytree import tree_leaves, tree_map
 
 from select_lightning.cli.main import main
-from select_lightning.training import module, staging
+from select_lightning.data import staging
+from select_lightning.training import module
 
 aten = torch.ops.aten
 NAME = "pretend"

@@ -7,8 +7,8 @@ import torch
 
 from select_lightning.core.scan import Batch, Pick, Scan
 from select_lightning.core.sites import Encoding
-from select_lightning.core.voxels import Voxels
-from select_lightning.labels import LabelTable
+from select_lightning.geometry import Voxel
+from select_lightning.labels.table import LabelTable
 from select_lightning.strategies import View
 
 SURE = (0.98, 0.01, 0.01)
@@ -45,7 +45,7 @@ class Written:
 
 
 class Scene:
-    allowance, round_number, edge, names = math.inf, 1, 1.0, ("a", "b", "c", "d", "e")
+    allowance, round_number, unit, names = math.inf, 1, Voxel(1.0), ("a", "b", "c", "d", "e")
 
     def __init__(self, scans, model=None, poses=None, seed=0, **settings):
         self.points, self.scans, self.model, self.poses, self.seed = (
@@ -78,14 +78,14 @@ class Scene:
             batch = replace(batch, labelled=labelled, labels=labels)
             if len(voxels := divide(batch)):
                 yield View(
-                    batch, voxels, self.model, self.seed, self.edge, self.names, self.round_number, self.class_counts
+                    batch, voxels, self.model, self.seed, self.unit, self.names, self.round_number, self.class_counts
                 )
 
     def map(self, visit, recorded_order=False):
-        return map(visit, self.views(lambda batch: Voxels.partition(batch, self.edge, batch.labelled)))
+        return map(visit, self.views(lambda batch: self.unit.divide(batch, batch.labelled)))
 
     def map_labelled(self, visit):
-        return map(visit, self.views(lambda batch: Voxels.of_labelled(batch, self.edge)))
+        return map(visit, self.views(self.unit.labelled))
 
     def split(self, size):
         return [self]

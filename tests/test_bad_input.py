@@ -9,8 +9,8 @@ from select_lightning import ActiveDataModule
 from select_lightning.cli.config_file import read_config
 from select_lightning.cli.experiment import Experiment
 from select_lightning.cli.main import main
+from select_lightning.core.described import flattened
 from select_lightning.core.errors import InputError
-from select_lightning.runs.settings import flattened
 
 
 def shorten(path, by):

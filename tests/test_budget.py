@@ -5,9 +5,10 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from select_lightning.active import Round
 from select_lightning.active.budget import Budget, afford
 from select_lightning.core.scan import Pick
-from select_lightning.labels import LabelTable
+from select_lightning.labels.table import LabelTable
 
 
 def picks(*sizes):
@@ -18,12 +19,16 @@ def sizes(picks):
     return [len(pick.points) for pick in picks]
 
 
+def allowance(total, per_round, spent, rounds_left):
+    return Budget(total, per_round).allowance([Round(0, 0, 9, 99), Round(1, 1, 1, spent)], rounds_left, 5, None)
+
+
 def test_rounds_share_what_is_left():
-    assert Budget(6000, None).allowance(spent=0, rounds_left=5) == 1200
-    assert Budget(6000, None).allowance(spent=1190, rounds_left=4) == 1203
-    assert Budget(6000, 5000).allowance(spent=4000, rounds_left=4) == 2000
-    assert Budget(None, 6000).allowance(spent=9000, rounds_left=1) == 6000
-    assert Budget(None, None).allowance(spent=9000, rounds_left=1) == math.inf
+    assert allowance(6000, None, spent=0, rounds_left=5) == 1200
+    assert allowance(6000, None, spent=1190, rounds_left=4) == 1203
+    assert allowance(6000, 5000, spent=4000, rounds_left=4) == 2000
+    assert allowance(None, 6000, spent=9000, rounds_left=1) == 6000
+    assert allowance(None, None, spent=9000, rounds_left=1) == math.inf
 
 
 def test_a_round_passes_over_what_could_never_fit_and_ends_at_what_does_not_fit_now():
@@ -40,7 +45,7 @@ def test_nothing_more_is_asked_for_once_the_allowance_is_spent():
 def test_no_cap_is_exceeded(total, per_round, rounds):
     spent = 0
     for done, offered in enumerate(rounds):
-        cost = sum(sizes(afford(picks(*offered), Budget(total, per_round).allowance(spent, len(rounds) - done))))
+        cost = sum(sizes(afford(picks(*offered), allowance(total, per_round, spent, len(rounds) - done))))
         spent += cost
         assert cost <= (per_round or total) and spent <= total
 

@@ -9,14 +9,14 @@ import pytest
 from helpers import assert_same_run, error_of, fit, fit_arguments, rows, sequence, summary
 from wandb_files import records_in, series
 
+from select_lightning.cli.comparison_plan import ComparisonPlan
 from select_lightning.cli.config_file import PRESETS
 from select_lightning.cli.experiment import Experiment
 from select_lightning.cli.jobs import slots
-from select_lightning.cli.lineup import Lineup
 from select_lightning.cli.main import main
 from select_lightning.cli.options import parse_command
+from select_lightning.core.described import flattened
 from select_lightning.runs.folder import RunFolder
-from select_lightning.runs.settings import flattened
 
 SHORT = ("--trainer.max_epochs=4", "--query.every_n_epochs=1")
 
@@ -94,9 +94,9 @@ def test_runs_share_out_the_visible_gpus(monkeypatch):
 
 @pytest.mark.parametrize("table", sorted(path.name for path in (PRESETS / "tables").iterdir()))
 def test_each_row_of_a_table_is_another_experiment_on_the_same_schedule(table):
-    lineup = Lineup.of(parse_command(["compare", "--config", f"tables/{table}", "--model.backbone.width=0.05"]))
-    names = list(lineup.rows)[-2:] if table in ("kitti.yaml", "nuscenes.yaml") else lineup.rows
-    configs = [Experiment("fit", [*lineup.base, *lineup.rows[name]]).resolved_config() for name in names]
+    plan = ComparisonPlan.of(parse_command(["compare", "--config", f"tables/{table}", "--model.backbone.width=0.05"]))
+    names = list(plan.rows)[-2:] if table in ("kitti.yaml", "nuscenes.yaml") else plan.rows
+    configs = [Experiment("fit", [*plan.base, *plan.rows[name]]).resolved_config() for name in names]
     assert len({json.dumps(config) for config in configs}) == len(configs) > 1
     assert (
         len({(own["trainer.max_epochs"], own["query.every_n_epochs"]) for own in map(dict, map(flattened, configs))})

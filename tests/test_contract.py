@@ -12,8 +12,8 @@ from lightning.pytorch.callbacks import ModelCheckpoint
 
 from select_lightning import strategies
 from select_lightning.cli.experiment import Experiment
-from select_lightning.runs.settings import flattened
-from select_lightning.training import generator
+from select_lightning.core.described import flattened
+from select_lightning.extras import generator
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 NAMES = sorted(set(strategies.__all__) - {"Need", "Pool", "QueryStrategy", "Scorer", "View", "Full", "Replay"})
@@ -106,12 +106,9 @@ def test_tiles_count_as_one_scan_and_a_pool_may_run_out(pool, monkeypatch, name)
         parts = Experiment(
             "fit", fit_arguments(pool, "", *SETTINGS, *settings, "--query.budget=null", *VARIATIONS[name])[1:]
         )
-        model, data, query, trainer = parts.model, parts.datamodule, parts.query, parts.build_trainer([])
-        data.setup("fit")
-        model.join(trainer)
-        query.start(model, data)
-        for _ in voxels[1:]:
-            query._buy(model, data, query.strategy, float("inf"), epochs_done=1)
+        query = parts.query
+        query.rounds = len(voxels) - 1
+        parts.build_trainer([query]).fit(parts.model, datamodule=parts.datamodule)
         assert [entry.voxels for entry in query.history] == voxels
 
 

@@ -13,9 +13,9 @@ from lightning.pytorch import Callback, Trainer
 
 from select_lightning.cli.experiment import Experiment
 from select_lightning.cli.main import main
+from select_lightning.data.ranks import Ranks
 from select_lightning.runs.terminal import Narrator
 from select_lightning.training.optimiser import lr_factor
-from select_lightning.training.ranks import Ranks
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 STEP, LAST = "select_lightning.training.module.segmentation_loss", "--ckpt_path=last"

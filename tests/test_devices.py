@@ -5,17 +5,18 @@ import os
 import shutil
 import subprocess
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 import torch
 from dense import random_cells, sites_of_cells
 from helpers import fit, fit_arguments, sequence, summary
-from lightning.pytorch import Trainer
 from test_contract import VARIATIONS
 
 from select_lightning import SegmentationModule
 from select_lightning.models import MinkNet
 from select_lightning.sparse import create_engine
+from select_lightning.training.inference import predicting
 
 SHORT = (
     *("--data.train_split=[0]", "--data.voxel_size=6", "--data.batch_size=1", "--model.backbone.width=0.04"),
@@ -60,11 +61,13 @@ def test_the_pretend_device_catches_a_tensor_left_on_the_host(root, tmp_path):
     assert "tensors from two devices" in on_pretend_device(words, capture_output=True, text=True, cwd=tmp_path).stderr
 
 
-def test_joining_a_trainer_makes_its_device_the_current_one(monkeypatch):
-    trainer, current = Trainer(accelerator="cpu", barebones=True), []
-    monkeypatch.setattr(trainer.accelerator, "setup_device", current.append)
-    SegmentationModule(list("ab"), MinkNet(0.05)).join(trainer)
-    assert current == [trainer.strategy.root_device]
+def test_predicting_makes_the_models_gpu_the_current_one(monkeypatch):
+    current, model = [], SegmentationModule(list("ab"), MinkNet(0.05))
+    monkeypatch.setattr(model, "_device", torch.device("cuda", 1))
+    monkeypatch.setattr(torch.random, "fork_rng", nullcontext)
+    monkeypatch.setattr(torch.cuda, "device", lambda device: nullcontext(current.append(device)))
+    with predicting(model):
+        assert current == [torch.device("cuda", 1)]
 
 
 def test_half_precision_does_not_round_the_coordinates():

@@ -3,7 +3,7 @@ from pathlib import Path
 
 from helpers import fit, rows
 
-from select_lightning.training import data
+from select_lightning.data import module as data
 
 EXAMPLES = re.findall(r"```python\n(.*?)```", (Path(__file__).parents[1] / "docs" / "python.md").read_text(), re.DOTALL)
 

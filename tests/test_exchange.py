@@ -13,9 +13,9 @@ from people import command, stored, write_rows
 from plyfile import PlyData, PlyElement
 from project import CLASSES, OFFSET, Project, fill
 
-from select_lightning.answers.merging import Labels
-from select_lightning.answers.store import AnswerStore
 from select_lightning.labelling import cloud_exchange
+from select_lightning.labels.answers.merging import Labels
+from select_lightning.labels.answers.store import AnswerStore
 
 FORMATS = ["csv", "ply", "las", "point_labeler"]
 

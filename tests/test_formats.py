@@ -11,9 +11,9 @@ from plyfile import PlyData, PlyElement
 from pypcd4 import Encoding, PointCloud
 
 from select_lightning.core.errors import InputError
-from select_lightning.formats import delimited, text
-from select_lightning.formats.finding import find_clouds
-from select_lightning.formats.reading import read_again_and_again, read_cloud
+from select_lightning.io import delimited, text
+from select_lightning.io.finding import find_clouds
+from select_lightning.io.reading import read_cached, read_cloud
 
 NAMES = ("x", "y", "z", "intensity")
 VALUES = np.array([[1.5, -2.25, 0.5, 7], [1203.125, 2.5, -0.75, 200], [3, 4, 5, 0]])
@@ -62,13 +62,13 @@ WRITERS = {
 @pytest.mark.parametrize("name", WRITERS)
 def test_every_format_gives_the_same_points_and_names_a_cut_file(tmp_path, name):
     WRITERS[name](path := tmp_path / name)
-    for read in (read_cloud, read_again_and_again, read_again_and_again):
+    for read in (read_cloud, read_cached, read_cached):
         np.testing.assert_allclose(table(read(path)), VALUES)
     whole = path.read_bytes()
     for kept in (0, len(whole) - {"binary.pcd": 16, "a.las": 34, "a.csv": 5}.get(name, 30)):
         path.write_bytes(whole[:kept])
         with pytest.raises(InputError, match=name):
-            table(read_again_and_again(path))
+            table(read_cached(path))
 
 
 @pytest.mark.parametrize(

@@ -10,11 +10,11 @@ import pytest
 from project import CLASSES, Project, fill
 from test_formats import CSV, WRITERS
 
-from select_lightning.cli.asked import open_asked
+from select_lightning.cli.asked import open_project
 from select_lightning.core.errors import InputError
+from select_lightning.data.source import Tiler
 from select_lightning.datasets import S3DIS, Custom, NuScenes, ScanNet, SemanticKITTI
 from select_lightning.labelling.exchange import read_delivery
-from select_lightning.training.tiles import Tiler
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", 60))
@@ -54,7 +54,8 @@ def damaged(whole):
 @pytest.mark.parametrize("name", WRITERS)
 def test_clouds(tmp_path, name):
     WRITERS[name](path := tmp_path / name)
-    dataset = Custom(["a", "b"])
+    dataset, read = Custom(["a", "b"]), 0
+    assert len(dataset.read_cloud(path)) == 3
     for content in damaged(path.read_bytes()):
         path.write_bytes(content)
         with suppress(InputError):
@@ -63,11 +64,13 @@ def test_clouds(tmp_path, name):
             assert not len(scan.xyz) or all(
                 part.xyz.isfinite().all() for part in Tiler(dataset, 0.05, 100).tiles_of(scan)
             )
+            read += 1
+    assert read, "harmless damage, such as another digit, must still be read"
 
 
 def test_damage_to_one_row_of_text_never_changes_or_shifts_the_others(tmp_path):
     header, *lines = CSV.encode().splitlines(keepends=True)
-    dataset, path = Custom(["a", "b"]), tmp_path / "a.csv"
+    dataset, path, read = Custom(["a", "b"]), tmp_path / "a.csv", 0
     for place in range(3):
         for line in damaged(lines[place][:-1]):
             if b"\n" in line or not line.strip(b' \t,;"') or line.startswith(b"# "):
@@ -76,6 +79,8 @@ def test_damage_to_one_row_of_text_never_changes_or_shifts_the_others(tmp_path):
             with suppress(InputError):
                 x = dataset.read_cloud(path).numbers("x")
                 assert np.delete(x, place).tolist() == np.delete([1.5, 1203.125, 3], place).tolist(), line
+                read += 1
+    assert read
 
 
 @pytest.mark.parametrize(
@@ -95,13 +100,13 @@ def test_downloads(tmp_path, write, dataset, files):
     assert paths
     for path in paths:
         whole = path.read_bytes()
-        for content in list(damaged(whole))[: ROUNDS // 4]:
+        for content in [whole, *list(damaged(whole))[: ROUNDS // 4]]:
             path.write_bytes(content)
-            with suppress(InputError):
+            with suppress(*[InputError] * (content != whole)):
                 reader = dataset().open(root)
                 scan = reader.index(dataset().parts(dataset.train_split), "")[0]
                 assert reader.truth(scan).max() < len(reader.dataset.classes) and reader.scan(scan).xyz.shape[1] == 3
-                assert reader.poses([scan]).shape == (1, 4, 4)
+                assert dataset in (S3DIS, ScanNet) or reader.poses([scan]).shape == (1, 4, 4)
         path.write_bytes(whole)
 
 
@@ -110,7 +115,7 @@ def test_answers(tmp_path):
     assert project.fit() == 0
     out, scans, read = (
         fill(project.export("out"), lambda scan, point: CLASSES[point % 3]),
-        open_asked(project.run, None),
+        open_project(project.run, None),
         0,
     )
     for content in damaged((out / "requests.csv").read_bytes()):

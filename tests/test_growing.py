@@ -11,10 +11,10 @@ from helpers import error_of, fit, rows, sequence, summary, weights
 from people import LAST, command, stored
 from project import Project, fill
 
-from select_lightning.answers.merging import Labels
-from select_lightning.answers.store import AnswerStore
 from select_lightning.core.classes import match_classes
 from select_lightning.core.errors import InputError
+from select_lightning.labels.answers.merging import Labels
+from select_lightning.labels.answers.store import AnswerStore
 
 LONGER = ("--query.rounds=3", "--trainer.max_epochs=4")
 

@@ -14,7 +14,7 @@ from surveys import geo_keys, las_file
 
 from select_lightning.datasets import Custom, SemanticPOSS
 from select_lightning.datasets.calibration import on_scale, percentiles
-from select_lightning.formats.asprs import standard_codes
+from select_lightning.io.asprs import standard_codes
 
 UTM = np.array([512_345.678, 5_403_210.123, 310.5])
 XYZ, PART = downloads.cloud("new", 2000)

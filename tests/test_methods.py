@@ -8,8 +8,9 @@ import torch
 from scenes import SURE, Point, Scene, Written, at, crowd
 
 from select_lightning import strategies
-from select_lightning.core.geometry import components
-from select_lightning.core.voxels import Voxels
+from select_lightning.geometry import Point as Single
+from select_lightning.geometry.points import components
+from select_lightning.geometry.voxels import Voxels
 from select_lightning.strategies import (
     Annotator,
     Badge,
@@ -29,7 +30,7 @@ from select_lightning.strategies.hpal import hierarchical_margin, unsuppressed
 from select_lightning.strategies.lidal import Frame, compared, spread_out, windows
 from select_lightning.strategies.redal import decayed, surface_variation
 from select_lightning.strategies.shortlist import Shortlist
-from select_lightning.strategies.ssdr import reasoned, uncertainty
+from select_lightning.strategies.ssdr import mixed_over_graph, uncertainty
 
 FLAT, TORN, UNSURE, OTHER = (0.34, 0.33, 0.33), (0.5, 0.5, 0), (0.6, 0.3, 0.1), (0.01, 0.98, 0.01)
 NO_RULE = ("Need", "Pool", "QueryStrategy", "Scorer", "View", "Full", "Replay", "Sqn")
@@ -255,7 +256,7 @@ def test_points_are_ranked_across_scans_and_earlier_labels_suppress_nothing():
         Point("first", (0.05, 0, 0), FLAT, (1, 0)),
         Point("alike", (0.06, 0, 0), (0.4, 0.3, 0.3), (1, 0)),
     ]
-    scene = Scene({"a": [*near, *at("second", 4, UNSURE), *crowd(9)], "b": crowd(9)}, edge=None, allowance=2)
+    scene = Scene({"a": [*near, *at("second", 4, UNSURE), *crowd(9)], "b": crowd(9)}, unit=Single(), allowance=2)
     found = [[scene.name(pick) for pick in Hpal(suppress=on).select_across(scene, None)] for on in (True, False)]
     assert found == [["first", "second"], ["first", "alike"]]
 
@@ -364,7 +365,7 @@ def test_ssdrs_uncertainty_and_graph():
     clouds = [torch.tensor(xyz).float() for xyz in ([[0, 0, 0]], [[1, -1, 0], [1, 1, 0]], [[2, 0, 0]], [[2000, 0, 0]])]
     near, far = 1 / (1 + math.exp(-1)), 1 / (1 + math.exp(1))
     expected = [[2, 0.5, near, 0], [far, 2, far, 0], [near, 0.5, 2, 0], [0, 0, 0, 2]]
-    torch.testing.assert_close(reasoned(clouds, torch.eye(4)), torch.tensor(expected))
+    torch.testing.assert_close(mixed_over_graph(clouds, torch.eye(4)), torch.tensor(expected))
 
 
 def test_basal_starts_without_a_model_and_merges_by_rank():

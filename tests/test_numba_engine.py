@@ -20,7 +20,7 @@ from select_lightning.models import SPVCNN, MinkNet, SqnNet
 from select_lightning.models.layers import ConvNorm
 from select_lightning.sparse import create_engine
 from select_lightning.sparse.grid import Kernel
-from select_lightning.sparse.numba_engine import conv, tiles
+from select_lightning.sparse.numba_engine import conv, microkernels
 from select_lightning.sparse.numba_engine.grid import NumbaGrid
 
 
@@ -46,7 +46,7 @@ def test_every_operation_at_any_channel_count(mode, seed, share, inputs, outputs
         assert_matches_float64(network.train(mode in ("training", "teacher")), sites)
 
 
-@pytest.mark.skipif(not tiles.HAS_BFLOAT16, reason="the processor has no bfloat16 dot products")
+@pytest.mark.skipif(not microkernels.HAS_BFLOAT16, reason="the processor has no bfloat16 dot products")
 @pytest.mark.parametrize(("inputs", "outputs"), [(48, 64), (50, 97), (2, 6), (49, 48)])
 def test_bfloat16_products_are_those_of_rounded_factors(inputs, outputs):
     pairs = NumbaGrid(sites_of_cells(random_cells(0, 9, 0.5)))._pairs_of(Kernel.CUBE, 0)
@@ -176,7 +176,7 @@ def test_results_are_the_same_for_any_number_of_threads_and_a_second_start_compi
     ],
 )
 def test_tiles_follow_the_processor_and_fit_its_registers(triple, features, name):
-    unit = tiles.vector_unit(triple, features)
+    unit = microkernels.vector_unit(triple, features)
     assert unit.name == name
     # The sums, the weights that several rows share, and one input.
     needed = [rows * vectors + vectors * (rows > 1) + 1 for rows, vectors in unit.shapes]

@@ -15,9 +15,9 @@ from surveys import geo_keys, las_file
 
 from select_lightning.core.errors import InputError
 from select_lightning.datasets import Custom
-from select_lightning.formats import reading
-from select_lightning.formats.finding import find_clouds
-from select_lightning.formats.reading import read_cloud
+from select_lightning.io import reading
+from select_lightning.io.finding import find_clouds
+from select_lightning.io.reading import read_cloud
 
 XYZ, PART = downloads.cloud("odd", 600)
 UTM, SHADE = np.array([290_000, 4_321_000, 170]), 10 + 50 * PART

@@ -11,8 +11,8 @@ from people import command, stored, write_rows
 from plyfile import PlyData, PlyElement
 from project import CLASSES, Project
 
-from select_lightning.answers.store import AnswerStore
 from select_lightning.datasets import Custom
+from select_lightning.labels.answers.store import AnswerStore
 
 FORMAT_1 = """
 CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL);

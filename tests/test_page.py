@@ -12,9 +12,9 @@ from helpers import fit, rows
 from people import HUMAN, command, served, write_rows
 from pypcd4 import PointCloud
 
-from select_lightning.answers.store import AnswerStore
-from select_lightning.cli.asked import open_asked
-from select_lightning.labelling.server import Desk, LabellingServer
+from select_lightning.cli.asked import open_project
+from select_lightning.labelling.server import LabellingServer, PageApi
+from select_lightning.labels.answers.store import AnswerStore
 
 CLASSES = ["ground", '=1+1<img src=x onerror="window.hit=1">', "wall"]
 
@@ -92,7 +92,7 @@ def test_labelling_by_keyboard_in_two_tabs_and_across_a_kill(run, browser):
 
 
 def test_only_the_page_itself_may_read_or_answer(run):
-    with LabellingServer(Desk(open_asked(run, None)), 0) as server:
+    with LabellingServer(PageApi(open_project(run, None)), 0) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         size = len(AnswerStore.of_run(run).request(1).points)
 

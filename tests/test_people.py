@@ -9,9 +9,9 @@ import pytest
 from helpers import assert_same_run, error_of, fit, rows, sequence, summary
 from people import HUMAN, LAST, command, write_rows
 
-from select_lightning.answers.store import AnswerStore
 from select_lightning.datasets import SemanticPOSS
-from select_lightning.training import generator
+from select_lightning.extras import generator
+from select_lightning.labels.answers.store import AnswerStore
 
 
 @pytest.fixture(scope="module")

@@ -11,9 +11,9 @@ import pytest
 from helpers import fit, sequence
 
 from select_lightning import ActiveDataModule
-from select_lightning.core import cache
 from select_lightning.core.errors import InputError
 from select_lightning.datasets import S3DIS, NuScenes, ScanNet, SemanticKITTI, SemanticPOSS, nuscenes_tables, s3dis
+from select_lightning.io import cache
 
 
 def splits(root, dataset, **settings):
@@ -155,6 +155,6 @@ def test_indexing_reads_only_a_few_scans_and_round_0_reads_each_once(root, tmp_p
         raise OSError("round 0 is over")
 
     monkeypatch.setattr("select_lightning.runs.terminal.Narrator.on_train_start", stop)
-    monkeypatch.setattr("select_lightning.training.loader.ScanLoader.__iter__", lambda loader: iter([None]))
+    monkeypatch.setattr("select_lightning.data.loader.ScanLoader.__iter__", lambda loader: iter([None]))
     assert fit(root, tmp_path, "--data.num_workers=2") == 2 and (tmp_path / "picks.csv").exists()
     assert [count for path, count in reads.items() if path.suffix == ".bin"] == [3, 1, 1, 1, 1, 1]

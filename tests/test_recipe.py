@@ -11,8 +11,8 @@ from helpers import batch_of
 from hypothesis import given
 from hypothesis import strategies as st
 
+from select_lightning.data.augmentation import Augmentation, moved
 from select_lightning.datasets import SemanticPOSS
-from select_lightning.training.augmentation import Augmentation, moved
 from select_lightning.training.losses import lovasz_softmax, segmentation_loss
 from select_lightning.training.scores import Scores
 

@@ -34,9 +34,9 @@ def test_a_run_killed_again_and_again_ends_as_an_unbroken_one(root, finished, tm
         (STEP, 2, 0),  # before the first checkpoint
         ("select_lightning.strategies.select.class_balance", 4, 1),  # in the first query
         ("torch.save", 1, 1),  # while saving that query
-        ("select_lightning.runs.recorder.picks_csv", 2, 1),  # after that checkpoint, before its tables
+        ("select_lightning.runs.tables.picks_csv", 2, 1),  # after that checkpoint, before its tables
         (STEP, 5, 3),  # in the middle of an epoch
-        ("select_lightning.runs.recorder.rounds_csv", 3, 4),  # after the very last checkpoint
+        ("select_lightning.runs.tables.rounds_csv", 3, 4),  # after the very last checkpoint
     ]
     for index, (place, call, epochs) in enumerate(kills):
         assert killed(root, tmp_path, place, call, "--data.num_workers=2", *[LAST] * (index > 0)) == -9

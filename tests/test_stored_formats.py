@@ -9,15 +9,18 @@ import yaml
 from helpers import assert_same_run, fit, rows, weights
 
 from select_lightning.cli.main import main
+from select_lightning.core.described import flattened
 from select_lightning.datasets import Custom
-from select_lightning.runs.settings import flattened
 from select_lightning.training import checkpoints
 
 
 def test_the_layout_of_format_3(finished):
     checkpoint = torch.load(finished / "checkpoints" / "last.ckpt", weights_only=True)
     ours, data, callbacks = checkpoint["select_lightning"], checkpoint["ActiveDataModule"], checkpoint["callbacks"]
-    assert (ours["format_version"], set(ours)) == (3, {"format_version", "steps_per_epoch", "inputs", "config"})
+    assert (ours["format_version"], set(ours)) == (
+        3,
+        {"format_version", "steps_per_epoch", "inputs", "config", "summary"},
+    )
     assert ours["config"]["model"]["backbone"]["class_path"] == "select_lightning.models.SPVCNN"
     assert ours["config"]["data"]["dataset"]["class_path"] == "select_lightning.datasets.SemanticPOSS"
     assert set(data) == {"seed", "classes", "calibration", "surveys", "labels", "pseudo_labels"}
@@ -27,8 +30,14 @@ def test_the_layout_of_format_3(finished):
     assert {key for key, _ in flattened(data["surveys"])} == {
         f"{split}.{key}" for split in ("training", "validation") for key in ("scans", "checksums")
     }
-    assert set(callbacks["Recorder"]) == {"seconds"}
-    assert set(callbacks["ActiveQueryCallback"]) == {"history", "waiting", "epochs_done", "steps_done"}
+    assert set(callbacks["ActiveQueryCallback"]) == {
+        "history",
+        "waiting",
+        "epochs_done",
+        "steps_done",
+        "stopped_at_limit",
+        "seconds",
+    }
     first = callbacks["ActiveQueryCallback"]["history"][0]
     assert set(first) == {
         "number",
@@ -70,7 +79,13 @@ def as_format_2(run):
     checkpoint["select_lightning"] = {"format_version": 2, "devices": 1, "inputs": ours["inputs"], "config": config}
     for survey in data["surveys"].values():
         survey["checksums"] = survey["checksums"][:, :2].clone()
-    callbacks["Recorder"] |= {"epochs": query.pop("epochs_done"), "steps": query.pop("steps_done"), "finished": False}
+    del query["stopped_at_limit"], config["optimizer"], config["lr_scheduler"]
+    callbacks["Recorder"] = {
+        "seconds": query.pop("seconds"),
+        "epochs": query.pop("epochs_done"),
+        "steps": query.pop("steps_done"),
+        "finished": False,
+    }
     query["finished"] = False
     for entry in query["history"]:
         del entry["given"]

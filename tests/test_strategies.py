@@ -7,7 +7,7 @@ from helpers import batch_of
 
 from select_lightning.core.errors import InputError
 from select_lightning.core.sites import Encoding
-from select_lightning.core.voxels import Voxels
+from select_lightning.geometry import Voxel
 from select_lightning.strategies import Random, Select, View
 from select_lightning.strategies.select import class_balance, confidence, predicted_counts
 from select_lightning.strategies.subset import feature_variance
@@ -45,7 +45,7 @@ class ExamplePool:
 
     def map(self, visit):
         batch = batch_of(*[XYZ] * self.scans)
-        yield visit(View(batch, Voxels.partition(batch, 1), self.model or ExampleModel(), self.seed))
+        yield visit(View(batch, Voxel(1).divide(batch), self.model or ExampleModel(), self.seed))
 
     def affords(self, pick):
         return len(pick.points) <= self.allowance
@@ -56,7 +56,7 @@ def picked(strategy, pool=None, per_scan=1):
 
 
 def test_the_worked_example_stage_by_stage():
-    voxels = Voxels.partition(batch_of(XYZ), 1)
+    voxels = Voxel(1).divide(batch_of(XYZ))
     counts = predicted_counts(voxels, LOGITS)
     assert feature_variance(voxels.mean(FEATURES)).tolist() == pytest.approx([4.66667, 0, 1.55556, 3.55556], abs=1e-5)
     assert confidence(voxels, LOGITS).tolist() == pytest.approx([2.5, 0.1, 1.3, 1.0])

@@ -9,13 +9,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from select_lightning import ActiveDataModule
-from select_lightning.core import cache
 from select_lightning.core.keys import MAX_CELLS_ACROSS
 from select_lightning.core.scan import Batch, Pick, Scan
-from select_lightning.core.voxels import Voxels
+from select_lightning.data.augmentation import moved
+from select_lightning.data.source import Tiler
 from select_lightning.datasets import SemanticPOSS
-from select_lightning.training.augmentation import moved
-from select_lightning.training.tiles import Tiler
+from select_lightning.geometry import Voxel
+from select_lightning.io import cache
 
 TILED = ("--data.tile_sites=600", "--data.voxel_size=0.1", "--trainer.max_epochs=3", "--data.train_split=[0,1]")
 
@@ -36,7 +36,7 @@ def test_tiles_share_out_points_and_whole_voxels_and_each_fits(seed, sides, stra
         assert set(part.rows.tolist()) >= set(
             (torch.cdist(part.xyz[own].double(), xyz.double()) < 1.5).nonzero()[:, 1].tolist()
         )
-        found = Voxels.partition(batch, 0.75)
+        found = Voxel(0.75).divide(batch)
         voxels += [
             sorted(members.tolist()) for members in part.rows[found.points].split(found.sizes.tolist()) if len(members)
         ]

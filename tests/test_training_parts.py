@@ -17,14 +17,14 @@ from select_lightning.cli.experiment import Experiment
 from select_lightning.cli.main import main
 from select_lightning.core import keys
 from select_lightning.core.scan import Pick
+from select_lightning.data import indoor
+from select_lightning.extras import generator as generator_file
+from select_lightning.extras.generator import FeatureGenerator
+from select_lightning.extras.propagation import Propagation, propagated
+from select_lightning.extras.teacher import teacher_loss
 from select_lightning.models import MinkNet, SqnNet
 from select_lightning.sparse.torch_engine.grid import TorchGrid
-from select_lightning.training import generator as generator_file
-from select_lightning.training import indoor
-from select_lightning.training.generator import FeatureGenerator
 from select_lightning.training.losses import class_weights, segmentation_loss
-from select_lightning.training.propagation import propagated
-from select_lightning.training.teacher import teacher_loss
 
 pytestmark = pytest.mark.filterwarnings("ignore::lightning.fabric.utilities.warnings.PossibleUserWarning")
 
@@ -83,13 +83,17 @@ def test_rows_that_stand_for_several_points_give_the_same_loss():
 def test_the_generator_learns_each_classs_features_and_is_silent_before():
     labels = torch.arange(200) % 2
     means = torch.tensor([[5.0, 0, 1], [-5, 3, 1]])
-    features, head, made = means[labels] + 0.3 * torch.randn(200, 3), torch.nn.Linear(3, 2), FeatureGenerator(3, 2)
+    features, head, made = (
+        means[labels] + 0.3 * torch.randn(200, 3),
+        torch.nn.Linear(3, 2),
+        FeatureGenerator().sized(3, 2),
+    )
     head.weight.data, head.bias.data = torch.tensor([[1.0, 0, 0], [-1, 0, 0]]), torch.zeros(2)
-    assert made.loss(features, labels, head) == 0
+    assert made.generated_loss(features, labels, head) == 0
     made.fit(features, labels, head)
     assert torch.equal(torch.cdist(made.sample(labels), means).argmin(dim=1), labels)
     head.weight.data.zero_()
-    (loss := made.loss(features, labels, head)).backward()
+    (loss := made.generated_loss(features, labels, head)).backward()
     assert loss.item() == pytest.approx(2 * math.log(2)) and head.weight.grad[0, 0] < 0
 
 
@@ -107,8 +111,9 @@ def test_propagation_spreads_the_majority_and_stays_apart_from_bought_labels(roo
     spread = propagated(cluster, torch.tensor([0, 1, 2, 4, 7]), torch.tensor([2, 1, 2, -1, 0]))
     assert spread.tolist() == [2, 2, 2, 2, -1, -1, -1, 0, 0]
 
-    data = ActiveDataModule(root, num_workers=0, train_split=[0], propagate_over=5)
+    data = ActiveDataModule(root, num_workers=0, train_split=[0])
     data.setup("fit")
+    data.feed.extras = [Propagation(5)]
     data.labels.add(0, [Pick("00/000000", torch.tensor([5]))], torch.tensor([2]))
     data.pseudo_labels.add(0, [Pick("00/000000", torch.tensor([5, 900]))], torch.tensor([7, 7]))
     (batch,) = data.train_dataloader()

@@ -13,9 +13,9 @@ from lightning.pytorch.callbacks import LambdaCallback
 from torch import nn
 
 from select_lightning import ActiveDataModule, ActiveQueryCallback, SegmentationModule
+from select_lightning.data.staging import sites_of, stage
 from select_lightning.sparse import choice, create_engine
 from select_lightning.strategies import Random
-from select_lightning.training.staging import sites_of, stage
 
 pytest.importorskip("triton")
 

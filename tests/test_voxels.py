@@ -7,7 +7,7 @@ from helpers import batch_of
 from hypothesis import given
 from hypothesis import strategies as st
 
-from select_lightning.core.voxels import Voxels
+from select_lightning.geometry import Voxel
 
 points = st.tuples(*[st.integers(-6, 6).map(lambda eighths: eighths / 8)] * 3)
 clouds = st.lists(st.lists(points, min_size=1, max_size=30), min_size=1, max_size=3)
@@ -26,7 +26,7 @@ def test_voxels_are_the_floor_cells_of_the_points_not_left_out(clouds, without):
         if index not in without:
             cells[scan, *(math.floor(value / 0.25) for value in point)].append(index)
 
-    voxels = Voxels.partition(batch_of(*clouds), 0.25, torch.tensor(sorted(without), dtype=torch.long))
+    voxels = Voxel(0.25).divide(batch_of(*clouds), torch.tensor(sorted(without), dtype=torch.long))
 
     assert groups(voxels) == [cells[cell] for cell in sorted(cells)]
     assert voxels.scan.tolist() == [cell[0] for cell in sorted(cells)]
@@ -36,7 +36,7 @@ def test_voxels_are_the_floor_cells_of_the_points_not_left_out(clouds, without):
 def test_reductions_agree_with_loops(clouds, per_scan, seed):
     torch.manual_seed(seed)
     batch = batch_of(*clouds)
-    voxels, labels = Voxels.partition(batch, 0.5), torch.randint(3, (len(batch.xyz),))
+    voxels, labels = Voxel(0.5).divide(batch), torch.randint(3, (len(batch.xyz),))
     scores = torch.randint(3, (len(voxels),)).float()  # many ties
 
     for index, members in enumerate(groups(voxels)):

@@ -1,9 +1,10 @@
 """How many points a round may buy, and which picks that pays for."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
+from select_lightning.active.round import Round
 from select_lightning.core.errors import require
 from select_lightning.core.scan import Pick
 
@@ -12,27 +13,28 @@ from select_lightning.core.scan import Pick
 class Budget:
     """Caps on the points that queries buy; None lifts one. Round 0 is charged only if asked."""
 
-    total: int | None
-    per_round: int | None
+    total: int | None = None
+    per_round: int | None = None
     includes_first_round: bool = False
+    share: float | None = None
 
     def __post_init__(self) -> None:
+        require(self.share is None or 0 < self.share <= 1, "query.share", self.share, "above 0 and at most 1, or null")
         require(self.total is None or self.total >= 0, "query.budget", self.total, "0 or more, or null for no cap")
         require(self.per_round is None or self.per_round >= 1, "query.round_budget", self.per_round, "above 0, or null")
         require(self.total != 0 or not self.includes_first_round, "query.budget", 0, "above 0 if it includes round 0")
 
-    @property
-    def first_allowance(self) -> float:
-        return self.total if self.includes_first_round and self.total is not None else math.inf
-
-    def spent(self, points_by_round: Sequence[int]) -> int:
-        return sum(points_by_round[0 if self.includes_first_round else 1 :])
-
-    def allowance(self, spent: int, rounds_left: int) -> float:
-        if self.total is None:
-            return self.per_round or math.inf
-        remaining = self.total - spent
-        return min(remaining, self.per_round or math.ceil(remaining / rounds_left))
+    def allowance(
+        self, history: Sequence[Round], rounds_left: int, queries: int, pool_points: Callable[[], int]
+    ) -> float:
+        """Of the next round. `queries` are those of the whole run."""
+        caps: list[float] = [max(1, int(self.share * pool_points() / (queries + 1)))] if self.share else []
+        if history and self.per_round:
+            caps.append(self.per_round)
+        if self.total is not None and (history or self.includes_first_round):
+            left = self.total - sum(entry.points for entry in history[not self.includes_first_round :])
+            caps.append(math.ceil(left / rounds_left) if history and not self.per_round else left)
+        return min(caps, default=math.inf)
 
 
 def passed_over(pick: Pick, allowance: float) -> bool:

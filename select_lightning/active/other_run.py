@@ -8,17 +8,18 @@ from typing import Self
 
 import numpy as np
 
-from select_lightning.answers.database import NO_ANSWER
-from select_lightning.answers.store import AnswerStore
+from select_lightning.core.described import build
 from select_lightning.core.errors import InputError
-from select_lightning.core.run_files import RunFiles
 from select_lightning.core.scan import IGNORE
-from select_lightning.core.words import spoken
-from select_lightning.datasets.stored import stored_dataset
-from select_lightning.formats.table import read_table, whole_number
+from select_lightning.core.words import name_key
+from select_lightning.data import ActiveDataModule
+from select_lightning.data.split import recorded_places
+from select_lightning.io.run_files import RunFiles
+from select_lightning.io.table import read_table, whole_number
+from select_lightning.labels.answers.database import NO_ANSWER
+from select_lightning.labels.answers.store import AnswerStore
 from select_lightning.labels.table import GIVEN, Entry
-from select_lightning.training import ActiveDataModule, checkpoints
-from select_lightning.training.survey import recorded_places
+from select_lightning.training import checkpoints
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class OtherRun:
         return cls(files, (files.answers if files.answers.is_file() else files.picks) if path.is_dir() else path)
 
     def labels(self, data: ActiveDataModule, must_be_checked: bool) -> list[Entry]:
-        label_of = {"ignore": IGNORE, **{spoken(name): label for label, name in enumerate(data.classes)}}
+        label_of = {"ignore": IGNORE, **{name_key(name): label for label, name in enumerate(data.classes)}}
         entries = list(self._answers(label_of) if self.path == self.files.answers else self._picks(label_of))
         scans = dict.fromkeys(entry.scan for entry in entries)
         if not scans:
@@ -50,8 +51,8 @@ class OtherRun:
             )
         recorded, reader = {scan: recorded[scan] for scan in scans if scan in recorded}, data.reader
         if min(recorded.values(), default=0) < 0 and self.files.config.exists():  # these depend on that run's settings
-            reader = stored_dataset(self.files.configured()).open(data.root)
-        reader.require_unchanged(recorded, data.surveys["training"].checksums(), self.path)
+            reader = build(self.files.configured()["data"]["dataset"]).open(data.root)
+        reader.require_unchanged(recorded, data.checksums(), self.path)
         return entries
 
     def _checksums(self) -> dict[str, int]:
@@ -64,7 +65,7 @@ class OtherRun:
     def _answers(self, label_of: dict[str, int]) -> Iterator[Entry]:
         store = AnswerStore(self.path)
         names = [*store.classes, "", "ignore"]
-        labels_here = np.array([label_of.get(spoken(name), NO_ANSWER) for name in names])
+        labels_here = np.array([label_of.get(name_key(name), NO_ANSWER) for name in names])
         asked = [(request.round, request.scan, request.points, request.labels) for request in store.requests()]
         for number, scan, points, labels in [*asked, *((GIVEN, *given[:3]) for given in store.given())]:
             points, labels = points[labels != NO_ANSWER], labels[labels != NO_ANSWER]
@@ -76,13 +77,13 @@ class OtherRun:
     def _picks(self, label_of: dict[str, int]) -> Iterator[Entry]:
         found: dict[str, dict[int, tuple[int, int]]] = defaultdict(dict)
         for line, (number, scan, point, name) in read_table(self.path, ("round", "scan", "point", "label")):
-            if spoken(name) not in label_of:
+            if name_key(name) not in label_of:
                 raise InputError(f"{self.path}, line {line}: class {name!r} is not the data set's. Add the class.")
             if (row := whole_number(point, "point", self.path, line)) in found[scan]:
                 raise InputError(f"{self.path}, line {line}: point {row} of {scan} is there twice. Remove one.")
             found[scan][row] = (
                 whole_number(number, "round", self.path, line) if number else GIVEN,
-                label_of[spoken(name)],
+                label_of[name_key(name)],
             )
         for scan, of_point in found.items():
             points, (rounds, labels) = np.array(list(of_point)), np.array(list(of_point.values())).T

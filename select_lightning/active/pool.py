@@ -12,13 +12,14 @@ from torch import Tensor
 
 from select_lightning.active.budget import passed_over
 from select_lightning.core.progress import Progress
-from select_lightning.core.scan import Batch, Pick
+from select_lightning.core.scan import IGNORE, Batch, Pick
 from select_lightning.core.seeds import generator_for, seed_for, shuffled
-from select_lightning.core.voxels import Voxels
+from select_lightning.data import ActiveDataModule
+from select_lightning.data.ranks import Ranks
+from select_lightning.geometry.units import Unit
+from select_lightning.geometry.voxels import Voxels
 from select_lightning.strategies import View
-from select_lightning.training import ActiveDataModule
 from select_lightning.training.inference import Predictor
-from select_lightning.training.ranks import Ranks
 
 T = TypeVar("T")
 
@@ -32,7 +33,7 @@ class TrainingPool:
     _progress: Progress
     scans: list[str]
     round_number: int
-    edge: float | None
+    unit: Unit
     allowance: float
 
     @cached_property
@@ -47,7 +48,7 @@ class TrainingPool:
 
     def pose(self, scan: str) -> Float[Tensor, "4 4"]:
         shift = torch.eye(4, dtype=torch.double)
-        shift[:3, 3] = shift.new_tensor(self._data.surveys["training"].facts[scan].origin)
+        shift[:3, 3] = shift.new_tensor(self._data.origin_of(scan))
         return self._poses[scan] @ shift
 
     def pseudo_labelled(self, scan: str) -> Int[Tensor, " points"]:
@@ -62,11 +63,21 @@ class TrainingPool:
 
     def map(self, visit: Callable[[View], T], recorded_order: bool = False) -> Iterator[T]:
         scans = self.scans if recorded_order else shuffled(self.scans, self._seed)
-        return self._pass(scans, visit, lambda batch: Voxels.partition(batch, self.edge, without=batch.labelled))
+        return self._pass(scans, visit, lambda batch: self.unit.divide(batch, without=batch.labelled))
 
     def map_labelled(self, visit: Callable[[View], T]) -> Iterator[T]:
         scans = [scan for scan in self.scans if self._data.labels.count(scan)]
-        return self._pass(scans, visit, lambda batch: Voxels.of_labelled(batch, self.edge))
+        return self._pass(scans, visit, self.unit.labelled)
+
+    def labelled_features(self, most_scans: int) -> tuple[Float[Tensor, "points channels"], Int[Tensor, " points"]]:
+        def visit(view: View) -> tuple[Tensor, Tensor]:
+            labels = view.batch.label_of_point()
+            known = view.voxels.points[labels[view.voxels.points] != IGNORE]
+            return view.encoding.features[view.encoding.site_of_point[known]].cpu(), labels[known].cpu()
+
+        found = list(self.sample(most_scans).map_labelled(visit)) or [(torch.empty(0), torch.empty(0))]
+        torch.manual_seed(self.generator().initial_seed())  # for whatever learns from them
+        return torch.cat([features for features, _ in found]), torch.cat([labels for _, labels in found])
 
     @property
     def _seed(self) -> int:
@@ -83,9 +94,11 @@ class TrainingPool:
         """Ranks take whole batches in turn and all see every result, so they pick what one process would."""
         data, is_first = self._data, self.round_number == 0
         ranks = Ranks() if is_first else data.ranks
-        own = data.first_read(scans) if is_first else iter(data.pool_dataloader(scans, ranks))
+        batches = data.first_read(scans) if is_first else iter(data.pool_dataloader(scans, ranks))
         with self._progress(f"Round {self.round_number}", len(scans)) as advance:
-            while visited := [found for found in ranks.gather(self._visit(next(own, None), visit, divide)) if found]:
+            while visited := [
+                found for found in ranks.gather(self._visit(next(batches, None), visit, divide)) if found
+            ]:
                 for results, scans_done in visited:
                     yield from results
                     advance(scans_done)
@@ -100,6 +113,6 @@ class TrainingPool:
         # A strategy may use torch's global stream, as dropout does, and still repeat exactly.
         torch.manual_seed(seed_for(self._seed, *(tile.name for tile in batch.tiles)))
         view = View(
-            batch, divide(batch), self._predictor, self._seed, self.edge, names, self.round_number, self.class_counts
+            batch, divide(batch), self._predictor, self._seed, self.unit, names, self.round_number, self.class_counts
         )
         return [visit(view)] if len(view.voxels) else [], sum(tile.is_last for tile in batch.tiles)

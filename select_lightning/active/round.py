@@ -1,10 +1,6 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
-from jaxtyping import Int
-from torch import Tensor
-
-from select_lightning.core.scan import IGNORE
 from select_lightning.training.scores import Scores
 
 
@@ -17,8 +13,8 @@ class Round:
     """The epochs finished when it ran."""
     voxels: int
     points: int
-    total_points: int
-    seconds: float
+    total_points: int = 0
+    seconds: float = 0
     loss: float | None = None
     """Of the last epoch before the next query or the end."""
     scores: Scores | None = None
@@ -33,7 +29,7 @@ class Round:
     def from_state(cls, state: dict[str, Any]) -> Self:
         return cls(**{**state, "scores": state["scores"] and Scores(**state["scores"])})
 
-
-def count_mixed(pick: Int[Tensor, " points"], labels: Int[Tensor, " points"]) -> int:
-    pairs = (pick << 32 | labels)[labels != IGNORE].unique()
-    return int(((pairs >> 32).bincount() > 1).sum())
+    def metrics(self) -> dict[str, float]:
+        """What it cost and bought, under the names that loggers show."""
+        bought = {f"query/{name}": getattr(self, name) for name in ("seconds", "voxels", "points", "total_points")}
+        return {"round": self.number, **bought}

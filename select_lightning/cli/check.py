@@ -4,10 +4,10 @@ from argparse import Namespace
 
 from select_lightning.cli.experiment import Experiment
 from select_lightning.core.errors import InputError
-from select_lightning.runs.audit import Audit
+from select_lightning.data import ActiveDataModule
+from select_lightning.data.audit import Audit
 from select_lightning.runs.picture import draw_scan
 from select_lightning.runs.plan import first_round_estimate, plan
-from select_lightning.training import ActiveDataModule
 
 
 def run(options: Namespace) -> None:
@@ -16,19 +16,19 @@ def run(options: Namespace) -> None:
     trainer = experiment.build_trainer([])
     data.prepare_data()
     data.index("fit")
-    training = data.surveys["training"]
-    query.tell_survey(data)
-    audits = [Audit.of(survey, len(data.classes), query.edge) for survey in (training, data.surveys["validation"])]
+    training = data.splits["training"]
+    query.adapt(model, data)
+    audits = [Audit.of(split, len(data.classes), query.unit) for split in (training, data.splits["validation"])]
 
-    found = {audit.survey.split.capitalize(): audit.describe(_expected(data, audit)) for audit in audits}
+    found = {audit.split.name.capitalize(): audit.describe(_expected(data, audit)) for audit in audits}
     terminal.show_plan({**found, "Poses": _poses(data)})
     if data.dataset.has_labels:
-        terminal.show_shares(data.classes, {audit.survey.split: audit.class_points.tolist() for audit in audits})
+        terminal.show_shares(data.classes, {audit.split.name: audit.class_points.tolist() for audit in audits})
     for note in data.reader.notes:
         terminal.say(note)
     if training.scans:
         per_voxel = audits[0].points_per_voxel
-        estimate = first_round_estimate(data, query, per_voxel)
+        estimate = first_round_estimate(trainer, data, query, per_voxel)
         terminal.show_plan({**plan(trainer, model, data, query, per_voxel), "Cost": estimate})
         picture = experiment.config.run_dir.expanduser() / "check.png"
         draw_scan(picture, training.inspect(training.scans[len(training.scans) // 2]), data)
@@ -45,13 +45,14 @@ def run(options: Namespace) -> None:
         )
         return
     data.require_truth("validation", "set that split to [].")
-    query.require_needs(trainer, model, data)
+    query.prepare(trainer, model, data)
+    query.first_source.prepare(model, data, query.rounds)
     model.initialise(data)
     terminal.say("No problem found.")
 
 
 def _expected(data: ActiveDataModule, audit: Audit) -> int | None:
-    parts = data.train_split if audit.survey.split == "training" else data.val_split
+    parts = data.train_split if audit.split.name == "training" else data.val_split
     return data.reader.official_size(parts, data.val_split)
 
 

@@ -6,26 +6,26 @@ from typing import Any
 
 import torch
 
+from select_lightning.cli.comparison_plan import ComparisonPlan
 from select_lightning.cli.experiment import Experiment
 from select_lightning.cli.jobs import Job, run_all, slots
-from select_lightning.cli.lineup import Lineup
 from select_lightning.cli.report import report
 from select_lightning.core.errors import InputError, require
-from select_lightning.core.files import replace_text
 from select_lightning.core.words import counted
+from select_lightning.io.files import replace_text
 from select_lightning.reports.groups import COMPARISON
 from select_lightning.runs.folder import RunFolder
 from select_lightning.runs.settings import require_same_experiment
 
 
 def run(options: Namespace) -> None:
-    lineup = Lineup.of(options)
+    plan = ComparisonPlan.of(options)
     # Every row is parsed before any runs, so that a slip in the last is not found hours later.
-    configs = {name: _checked(lineup, name) for name in lineup.rows}
-    planned = [_job(lineup, name, seed, config) for seed in lineup.seeds for name, config in configs.items()]
+    configs = {name: _checked(plan, name) for name in plan.rows}
+    planned = [_job(plan, name, seed, config) for seed in plan.seeds for name, config in configs.items()]
     jobs, failed = [job for job in planned if job], []
-    layout = {"format_version": 1, "rows": list(lineup.rows), "classes": lineup.classes}
-    replace_text(lineup.run_dir / COMPARISON, json.dumps(layout, indent=2) + "\n")
+    layout = {"format_version": 1, "rows": list(plan.rows), "classes": plan.classes}
+    replace_text(plan.run_dir / COMPARISON, json.dumps(layout, indent=2) + "\n")
 
     trainers = [config["trainer"] for config in configs.values()]
     gpus = 0 if all(trainer["accelerator"] == "cpu" for trainer in trainers) else torch.cuda.device_count()
@@ -36,7 +36,7 @@ def run(options: Namespace) -> None:
             trainer["devices"],
             "a count",
         )
-    environments = slots(gpus, max(trainer["devices"] for trainer in trainers), lineup.jobs)
+    environments = slots(gpus, max(trainer["devices"] for trainer in trainers), plan.jobs)
     print(
         f"{counted(len(planned), 'run')}: {len(planned) - len(jobs)} finished already, {len(environments)} at a time."
     )
@@ -48,28 +48,28 @@ def run(options: Namespace) -> None:
         else:
             print(f"{job.name} {f'started; its output is in {job.log}' if status is None else 'ended'}", flush=True)
 
-    if any(RunFolder(path.parent).finished for path in lineup.run_dir.glob("*/seed*/summary.json")):
-        report([lineup.run_dir])
+    if any(RunFolder(path.parent).finished for path in plan.run_dir.glob("*/seed*/summary.json")):
+        report([plan.run_dir])
     if failed:
         raise InputError(
             f"{counted(len(failed), 'run')} failed; see {failed[0].log}. Mend the cause and run this again."
         )
 
 
-def _checked(lineup: Lineup, name: str) -> dict[str, Any]:
+def _checked(plan: ComparisonPlan, name: str) -> dict[str, Any]:
     try:
-        experiment = Experiment("compare", [*lineup.base, *lineup.rows[name]])
+        experiment = Experiment("compare", [*plan.base, *plan.rows[name]])
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
-    for chosen in lineup.classes:
+    for chosen in plan.classes:
         require(chosen in experiment.datamodule.classes, "A name in compare.classes", chosen, "a class of the data set")
     experiment.datamodule.prepare_data()  # once, and not by several runs at a time
     return experiment.resolved_config()
 
 
-def _job(lineup: Lineup, name: str, seed: int, config: dict[str, Any]) -> Job | None:
+def _job(plan: ComparisonPlan, name: str, seed: int, config: dict[str, Any]) -> Job | None:
     """None for a run that has finished."""
-    folder = RunFolder(lineup.run_dir / name / f"seed{seed}")
+    folder = RunFolder(plan.run_dir / name / f"seed{seed}")
     if folder.used:
         if folder.config.exists():
             require_same_experiment(
@@ -79,15 +79,15 @@ def _job(lineup: Lineup, name: str, seed: int, config: dict[str, Any]) -> Job | 
     if folder.finished:
         return None
     labels = {
-        "group": config["wandb"]["group"] or lineup.run_dir.resolve().name,
+        "group": config["wandb"]["group"] or plan.run_dir.resolve().name,
         "job_type": name,
         "name": f"{name}-seed{seed}",
     }
-    own = {
+    per_run = {
         "run_dir": str(folder.path),
         "seed_everything": seed,
         "wandb": labels,
         "ckpt_path": "last" if folder.used else None,
     }
-    arguments = [*lineup.base, *lineup.rows[name], "--config", json.dumps(own, ensure_ascii=False)]
+    arguments = [*plan.base, *plan.rows[name], "--config", json.dumps(per_run, ensure_ascii=False)]
     return Job(f"{name}/seed{seed}", arguments, folder.path / "fit.log")

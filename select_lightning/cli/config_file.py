@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from select_lightning.core.errors import InputError
-from select_lightning.core.run_files import RunFiles
+from select_lightning.io.run_files import RunFiles
 
 PRESETS = Path(__file__).parents[1] / "configs"
 
@@ -23,13 +23,6 @@ def find_config(name: str) -> Path:
         return preset
     close = get_close_matches(name.lower(), presets, n=3, cutoff=0.7) or [own for own in presets if "/" not in own]
     raise InputError(f"--config {name} is neither a file nor a preset. Presets include {', '.join(close)}.")
-
-
-def overlay_of(strategy: str) -> dict[str, Any]:
-    """What a method adds to training."""
-    name = strategy.lower()
-    path = PRESETS / "methods" / f"{name}.yaml"
-    return read_config(str(path)) if name.isidentifier() and path.exists() else {}
 
 
 def read_config(name: str) -> dict[str, Any]:

@@ -3,106 +3,99 @@
 import logging
 import os
 import warnings
+from functools import partial
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 import torch
 import yaml
+from jsonargparse import ArgumentError, Namespace
 from lightning.fabric.plugins.environments.slurm import SLURMEnvironment
 from lightning.fabric.plugins.environments.torchelastic import TorchElasticEnvironment
 from lightning.fabric.utilities.exceptions import MisconfigurationException
-from lightning.pytorch import Callback, Trainer
+from lightning.pytorch import Callback, Trainer, seed_everything
 from lightning.pytorch.callbacks import Checkpoint
-from lightning.pytorch.cli import ArgsType, LightningArgumentParser, LightningCLI
+from lightning.pytorch.cli import LightningArgumentParser, LRSchedulerTypeTuple, instantiate_class
 
 from select_lightning.active import ActiveQueryCallback
 from select_lightning.cli.config_file import listed
-from select_lightning.cli.parser import CHOICES, explain, parse
+from select_lightning.cli.parser import Arguments
+from select_lightning.cli.schema import CHOICES, GROUPS, first_fault
+from select_lightning.core.described import build
 from select_lightning.core.errors import InputError, require
+from select_lightning.data import ActiveDataModule, Augmentation
 from select_lightning.models.backbone import LIDAR_INPUTS
 from select_lightning.runs.terminal import Terminal
 from select_lightning.runs.wandb_mirror import WandbSettings
 from select_lightning.sparse.choice import AMPERE
-from select_lightning.training import ActiveDataModule, SegmentationModule
+from select_lightning.training import SegmentationModule
 from select_lightning.training.checkpoints import AtomicCheckpointIO
 
 TRAINER_DEFAULTS = {
     "max_epochs": 60,
     "devices": 1,
     "logger": False,
-    "num_sanity_val_steps": 0,  # the survey has already read every validation scan
+    "num_sanity_val_steps": 0,  # the first read has already checked every validation scan
     "enable_model_summary": False,
     "log_every_n_steps": 50,
 }
+_SETTLED = {
+    "data.propagate_over": None,
+    "model.class_weights": "none",
+    "model.mean_teacher": False,
+    "model.generator": False,
+}
+"""On the command line nothing is left open: a strategy's own values are among the arguments."""
 
 
-class Experiment(LightningCLI):
+class Experiment:
     """Parses and builds; the commands decide what runs."""
 
-    model: SegmentationModule
-    datamodule: ActiveDataModule
-
-    def __init__(self, command: str, arguments: list[str], base: dict[str, Any] | None = None) -> None:
-        """`base` is a config that the arguments override."""
-        self._base = base
+    def __init__(self, command: str, arguments: list[str], stored: dict[str, Any] | None = None) -> None:
+        """`stored` is a checkpoint's config, which the arguments override."""
         for name in ("lightning.pytorch", "lightning.fabric"):
             logging.getLogger(name).setLevel(logging.WARNING)
         warnings.filterwarnings("ignore", ".*LeafSpec.*")  # Lightning's own use of a deprecated torch class
         warnings.filterwarnings("ignore", "(?s).*(v5.0.0|JSONARGPARSE_DEPRECATION)")  # a release that we exclude
-        super().__init__(
-            SegmentationModule,
-            ActiveDataModule,
-            args=arguments,
-            run=False,
-            parser_kwargs={"prog": f"select-lightning {command}", "allow_abbrev": False, "exit_on_error": False},
-            trainer_defaults=TRAINER_DEFAULTS,
-            seed_everything_default=0,
-            save_config_callback=None,
-            auto_configure_optimizers=False,
-            load_from_checkpoint_support=False,
-        )
-
-    def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
-        parser.add_argument("--run_dir", type=Path, default=Path("runs", "default"), help="The folder for the run.")
-        parser.add_argument("--ckpt_path", type=str | None, help="A checkpoint file, or 'last' for the run folder's.")
-        parser.add_lightning_class_args(ActiveQueryCallback, "query")
-        parser.add_class_arguments(WandbSettings, "wandb")
-        parser.link_arguments("data.classes", "model.classes", apply_on="instantiate")
-        parser.set_defaults({key: {"class_path": default.__name__} for key, (_, default) in CHOICES.items()})
-
-    def parse_arguments(self, parser: LightningArgumentParser, args: ArgsType) -> None:
-        assert isinstance(args, list)
-        self.config = parse(parser, args, self._base)
-        seed = self.config.seed_everything
-        require(0 <= seed < 2**32, "seed_everything", seed, "from 0 to 4,294,967,295")
-
-    def instantiate_classes(self) -> None:
+        given = Arguments(arguments, stored)
+        self.parser = _parser_for(command, given.model_class)
         try:
-            self.config_init = self.parser.instantiate(self.config)
-            backbone, needed = self.config.model.backbone.get("init_args", {}), self.config_init.data.in_channels
-            if backbone.get("in_channels") == LIDAR_INPUTS != needed:  # the default follows the data
-                backbone["in_channels"] = needed
-                self._set_seed()
-                self.config_init = self.parser.instantiate(self.config)
-        except ValueError as error:
-            raise InputError(explain(str(error), self.parser)) from None
-        self.datamodule, self.model = self.config_init.data, self.config_init.model
-        self.query: ActiveQueryCallback = self.config_init.query
-        self.wandb: WandbSettings = self.config_init.wandb
-        self.terminal = Terminal(bars=self.config.trainer.enable_progress_bar is not False)
+            self.config = config = self.parser.parse_args(given.words)
+        except ArgumentError as error:
+            raise InputError(
+                first_fault(given.settings, self.parser.prog) or " ".join(str(error).split())[:400]
+            ) from None
+        require(
+            0 <= config.seed_everything < 2**32, "seed_everything", config.seed_everything, "from 0 to 4,294,967,295"
+        )
+        seed_everything(config.seed_everything, workers=True, verbose=False)
+
+        data = _built(config.data)
+        data["augmentation"] = Augmentation(**data["augmentation"])
+        self.datamodule = ActiveDataModule(**data)
+        if (backbone := config.model.backbone.get("init_args", {})).get("in_channels") == LIDAR_INPUTS:
+            backbone["in_channels"] = self.datamodule.in_channels  # the default follows the data
+        self.model: SegmentationModule = given.model_class(classes=self.datamodule.classes, **_built(config.model))
+        if config.optimizer:
+            self.model.make_optimizer = partial(instantiate_class, init=config.optimizer.as_dict())
+        if config.lr_scheduler:
+            self.model.make_scheduler = partial(instantiate_class, init=config.lr_scheduler.as_dict())
+        self.query, self.wandb = ActiveQueryCallback(**_built(config.query)), WandbSettings(**_built(config.wandb))
+        self.terminal = Terminal(bars=config.trainer.enable_progress_bar is not False)
         self.datamodule.progress = self.query.progress = self.terminal.progress
 
     def resolved_config(self) -> dict[str, Any]:
         """Every setting as plain values. Given back as --config, it describes the same run."""
         config: dict[str, Any] = yaml.safe_load(self.parser.dump(self.config, skip_unset=False))
-        data = self.datamodule
-        config["data"] |= {"train_split": data.train_split, "val_split": data.val_split}
-        return {
-            key: config[key] for key in ("run_dir", "seed_everything", "data", "model", "query", "wandb", "trainer")
-        }
+        config["data"] |= {"train_split": self.datamodule.train_split, "val_split": self.datamodule.val_split}
+        config["model"] = {key: path for key, path in self.model.settings.items() if key == "class_path"} | config[
+            "model"
+        ]
+        return {key: config.get(key) for key in ("run_dir", "seed_everything", *GROUPS, "optimizer", "lr_scheduler")}
 
     def build_trainer(self, callbacks: list[Callback]) -> Trainer:
-        settings = dict(vars(self.config_init.trainer))
+        settings = _built(self.config.trainer)
         if settings["accelerator"] == "auto":  # Lightning's choice would include Apple's GPU, which has no float64
             settings["accelerator"] = "cuda" if torch.cuda.is_available() else "cpu"
         if settings["precision"] is None and settings["accelerator"] != "cpu":
@@ -135,3 +128,26 @@ class Experiment(LightningCLI):
         if not trainer.is_global_zero:
             self.terminal.mute()
         return trainer
+
+
+def _parser_for(command: str, model_class: type) -> LightningArgumentParser:
+    parser = LightningArgumentParser(
+        prog=f"select-lightning {command}", description="Settings", allow_abbrev=False, exit_on_error=False
+    )
+    parser.add_argument("-c", "--config", action="config", help="A preset or a file. Later ones override earlier ones.")
+    parser.add_argument("--run_dir", type=Path, default=Path("runs", "default"), help="The folder for the run.")
+    parser.add_argument("--ckpt_path", type=str | None, help="A checkpoint file, or 'last' for the run folder's.")
+    parser.add_argument("--seed_everything", type=int, default=0, help="Governs the weights, the order and every pick.")
+    for key, kind in (GROUPS | {"model": model_class}).items():
+        parser.add_class_arguments(kind, key, skip={"classes"}, instantiate=False, fail_untyped=False, sub_configs=True)
+    parser.add_optimizer_args((torch.optim.Optimizer,))
+    parser.add_lr_scheduler_args(LRSchedulerTypeTuple)
+    parser.set_defaults({key: {"class_path": default.__name__} for key, (_, default) in CHOICES.items()})
+    defaults = {**_SETTLED, **{f"trainer.{name}": value for name, value in TRAINER_DEFAULTS.items()}}
+    parser.set_defaults({key: value for key, value in defaults.items() if key in parser.get_defaults()})
+    return parser
+
+
+def _built(group: Namespace) -> dict[str, Any]:
+    arguments: dict[str, Any] = build(group.as_dict(), resolve_name)
+    return arguments

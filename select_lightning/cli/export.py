@@ -2,13 +2,13 @@
 
 from argparse import Namespace
 
-from select_lightning.cli.asked import open_asked
+from select_lightning.cli.asked import open_project
 from select_lightning.core.words import counted
 from select_lightning.labelling.exchange import export
 
 
 def run(options: Namespace) -> None:
-    scans = open_asked(options.run_dir, options.root)
+    scans = open_project(options.run_dir, options.root)
 
     if not (requests := export(scans, options.output, options.format, options.all)):
         print("Every request is answered, so nothing was written. Add --all to review the answers.")

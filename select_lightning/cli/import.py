@@ -3,13 +3,13 @@
 from argparse import Namespace
 from getpass import getuser
 
-from select_lightning.cli.asked import open_asked
+from select_lightning.cli.asked import open_project
 from select_lightning.core.words import counted
 from select_lightning.labelling.exchange import read_delivery
 
 
 def run(options: Namespace) -> None:
-    scans = open_asked(options.run_dir, options.root)
+    scans = open_project(options.run_dir, options.root)
     points = scans.store.take_in(read_delivery(scans, options.input, options.all), options.person or getuser())
     print(
         f"{counted(points['answered'], 'point')} answered and {points['corrected']:,} corrected; "

@@ -3,17 +3,17 @@
 from argparse import Namespace
 from contextlib import suppress
 
-from select_lightning.cli.asked import open_asked
+from select_lightning.cli.asked import open_project
 from select_lightning.core.errors import InputError, require
-from select_lightning.labelling.server import Desk, LabellingServer
+from select_lightning.labelling.server import LabellingServer, PageApi
 
 
 def run(options: Namespace) -> None:
     require(0 <= options.port < 2**16, "--port", options.port, "from 0 to 65535")
-    scans = open_asked(options.run_dir, options.root)
+    scans = open_project(options.run_dir, options.root)
 
     try:
-        server = LabellingServer(Desk(scans), options.port)
+        server = LabellingServer(PageApi(scans), options.port)
     except OSError as error:
         raise InputError(f"Port {options.port} cannot be used ({error.strerror}). Choose another --port.") from None
     still_open, total = scans.store.progress()

@@ -1,158 +1,130 @@
-"""Parsing with presets, and errors short enough to read."""
+"""From the words of a command to the settings that they stand for, with presets."""
 
 import json
-import re
-from difflib import get_close_matches
-from importlib import import_module
-from inspect import isabstract, isclass
+from contextlib import suppress
 from typing import Any
 
 import yaml
-from jsonargparse import ArgumentError, ArgumentParser, Namespace
 
-from select_lightning.cli.config_file import overlay_of, read_config
-from select_lightning.core.errors import InputError
-from select_lightning.datasets import Dataset, SemanticPOSS
-from select_lightning.models import SPVCNN, Backbone
-from select_lightning.runs.settings import flattened
-from select_lightning.strategies import QueryStrategy, Random, Select
+from select_lightning.cli.config_file import read_config
+from select_lightning.cli.schema import CHOICES, Setting, class_for, classes_for, is_text, with_types
+from select_lightning.core.described import flattened
+from select_lightning.core.errors import InputError, require
+from select_lightning.strategies import QueryStrategy
+from select_lightning.training import SegmentationModule
 
-CHOICES: dict[str, tuple[type, type]] = {
-    "data.dataset": (Dataset, SemanticPOSS),
-    "model.backbone": (Backbone, SPVCNN),
-    "query.strategy": (QueryStrategy, Select),
-    "query.first_round": (QueryStrategy, Random),
-}
-"""The settings that name a class: its family, and the default."""
 CONFIG_FLAGS = ("--config", "-c")
-_SPLIT = tuple(f"--{key}=" for key in ("config", *CHOICES))
-_NOISE = (
-    "Does not validate",
-    "Subtypes:",
-    "Errors:",
-    "Given value",
-    "Expected a <class 'NoneType'>",
-    "Expected a path",
-)
-_UNKNOWN_KEY = (
-    r"Group '(.+)' does not accept option '(.+)'",
-    r'(?s)Parser key "([^"]+)".*Option \'([^\']+)\' is not accepted',
-    r"Option '(.+)' is not accepted",
-    r"unrecognized arguments: --([^\s=]+)",
-)
-_IN_WORDS = {"int": "a whole number", "float": "a number", "bool": "true or false", "list": "a list such as [07, 08]"}
+_OF_THE_TRAINING_MACHINE = ("engine", "weights_from")
 
 
-def parse(parser: ArgumentParser, arguments: list[str], base: dict[str, Any] | None) -> Namespace:
-    """Later arguments override earlier ones, and all override `base`.
+class Arguments:
+    """Later ones override earlier ones, and all override a `stored` config."""
 
-    A method's overlay comes just before the argument that last names the strategy.
-    """
-    words = [part for word in arguments for part in (word.split("=", 1) if word.startswith(_SPLIT) else [word])]
-    steps: list[tuple[list[str], str]] = [(["--config", _as_argument(base)], "")] if base else []
-    overlay: tuple[int, dict[str, Any]] = 0, {}
-    named = CHOICES["query.strategy"][1].__name__
-    for word in words:
-        flag, strategy, source = steps[-1][0][0] if steps and len(steps[-1][0]) == 1 else "", None, ""
-        if flag in CONFIG_FLAGS:
+    def __init__(self, typed: list[str], stored: dict[str, Any] | None = None) -> None:
+        self.model_class: type = SegmentationModule
+        self._steps: list[tuple[list[str], list[Setting]]] = []
+        words = iter(part for word in typed for part in (word.split("=", 1) if word.startswith("--") else [word]))
+        for flag in words:
+            takes_value = flag.startswith("-") and flag not in ("-h", "--help", "--print_config")
+            self._add(flag, next(words, None) if takes_value else None)
+        self._add_defaults_of_strategy()
+        if stored:
+            self._add_stored(stored)
+        for setting in (setting for setting in self.settings if setting.key == "model"):
+            self.model_class = class_for("model", setting.value) or object
+            expected = "the import path of a subclass of SegmentationModule"
+            require(issubclass(self.model_class, SegmentationModule), "model", setting.value, expected)
+
+    @property
+    def words(self) -> list[str]:
+        return [word for words, _ in self._steps for word in words]
+
+    @property
+    def settings(self) -> list[Setting]:
+        return [setting for _, settings in self._steps for setting in settings]
+
+    def _add(self, flag: str, word: str | None) -> None:
+        key, value = flag.removeprefix("--"), word and read_value(word)
+        if word is None or key.endswith(".help"):
+            self._steps.append(([flag, *[word or ""] * bool(word)], []))
+        elif flag in CONFIG_FLAGS:
             if "compare" in (config := read_config(word)):
                 raise InputError(f"{word} lays out a comparison. Give it to `select-lightning compare`.")
-            source, word = "" if word.startswith("{") else f"{word}: ", _as_argument(config)
-            strategy = config["query"].get("strategy") if isinstance(config.get("query"), dict) else None
-        elif flag[2:] in CHOICES:
-            word = class_named(flag[2:], word)
-            strategy = read_value(word) if flag == "--query.strategy" else None
+            self._steps.append(_step_of(config, "" if word.startswith("{") else f"{word}: "))
+        elif key == "model":
+            self._steps.append(_step_of({"model": value if isinstance(value, dict) else {"class_path": word}}))
         else:
-            steps.append(([word], ""))
-            continue
-        steps[-1] = [flag, word], source
-        if name := strategy.get("class_path") if isinstance(strategy, dict) else strategy:
-            if named != (short := str(name).removeprefix("select_lightning.strategies.")):
-                # Or one method's `passes` would be taken for the next one's.
-                steps.insert(-1, (["--query.strategy", "Random"], ""))
-            overlay, named = (len(steps) - 1, overlay_of(short)), short
-    if overlay[1]:
-        steps.insert(overlay[0], (["--config", _as_argument(overlay[1])], ""))
+            key = key.replace(".init_args.", ".").removesuffix(".class_path")
+            words = (
+                [f"--{key}={class_named(key, word)}"]
+                if key.startswith("model.") or key in CHOICES
+                else [f"{flag}={word}"]
+            )
+            self._steps.append((words, [Setting(*item) for item in flattened({key: value})]))
 
-    def up_to(end: int) -> list[str]:
-        return [word for own, _ in steps[:end] for word in own]
+    def _add_defaults_of_strategy(self) -> None:
+        """They come just before the argument that last names it, so they override presets and yield to what follows."""
+        steps, current, place = list[tuple[list[str], list[Setting]]](), CHOICES["query.strategy"][1], 0
+        for words, settings in self._steps:
+            for named in (
+                class_for(setting.key, setting.value) for setting in settings if setting.key == "query.strategy"
+            ):
+                if named and named is not current:
+                    steps.append(
+                        (["--query.strategy=Random"], [])
+                    )  # or one method's `passes` would pass for the next one's
+                current, place = named or current, len(steps)
+            steps.append((words, settings))
+        defaults = current.defaults if issubclass(current, QueryStrategy) else {}
+        self._steps = [*steps[:place], ([f"--{key}={value}" for key, value in defaults.items()], []), *steps[place:]]
 
-    try:
-        return parser.parse_args(up_to(len(steps)))
-    except ArgumentError as error:
-        # The parser does not say which file was at fault, so parse up to each in turn.
-        guilty = (
-            source for at, (_, source) in enumerate(steps) if source and _fails_only_with_last(parser, up_to(at + 1))
-        )
-        raise InputError(next(guilty, "") + explain(str(error), parser)) from None
+    def _add_stored(self, stored: dict[str, Any]) -> None:
+        """It may come from anyone, so no class that it names is imported unless the command names it too."""
+        model = {
+            key: value for key, value in stored["model"].items() if key not in (*_OF_THE_TRAINING_MACHINE, "extras")
+        }
+        named, checked = {str(setting.value) for setting in self.settings}, list[Setting]()
+        for setting, hint, _ in with_types(
+            Setting(*item) for item in flattened({"data": stored["data"], "model": model})
+        ):
+            key, value = setting.key, setting.value
+            if key in (*CHOICES, "model") or (key.count(".") > 1 and not is_text(value, hint)):
+                if value is not None and str(value) not in (*named, *(classes_for(key) if key in CHOICES else ())):
+                    raise InputError(
+                        f"The checkpoint was trained with the class {value}. To import it, pass --{key} {value}"
+                    )
+            elif not is_text(value, hint):
+                raise InputError(f"The checkpoint's setting {key} is {value!r}, which it cannot be. Use another copy.")
+            checked.append(setting)
+        self._steps.insert(0, (_step_of({"data": stored["data"], "model": model})[0], checked))
 
 
 def class_named(key: str, typed: str) -> str:
-    """Papers write SELECT and nuScenes."""
-    return next((name for name in _classes_for(key) if name.lower() == typed.strip().lower()), typed)
+    """In the spelling that the parser knows."""
+    found = class_for(key, typed) if key in CHOICES and "." not in typed else None
+    return found.__name__ if found else typed
 
 
 def read_value(word: str) -> Any:
-    try:
+    with suppress(yaml.YAMLError):
         return yaml.safe_load(word)
-    except yaml.YAMLError:
-        return word
+    return word
 
 
-def _as_argument(config: dict[str, Any]) -> str:
+def _step_of(config: dict[str, Any], source: str = "") -> tuple[list[str], list[Setting]]:
+    config = json.loads(json.dumps(config, default=str))
+    settings = [Setting(*item, source) for item in flattened(config)]
+    if isinstance(model := config.get("model"), dict):  # the parser is made for the model's class
+        model |= model.pop("init_args", None) or {}
+        model.pop("class_path", None)
     for key in CHOICES:
         section, name = key.split(".")
-        if not isinstance(settings := config.get(section), dict) or name not in settings:
+        if not isinstance(group := config.get(section), dict) or name not in group:
             continue
-        if (value := settings[name]) is None:  # left empty, it changes nothing
-            del settings[name]
+        if (value := group[name]) is None:  # left empty, it changes nothing
+            del group[name]
         elif isinstance(value, str):
-            settings[name] = class_named(key, value)
+            group[name] = class_named(key, value)
         elif isinstance(value, dict) and isinstance(value.get("class_path"), str):
             value["class_path"] = class_named(key, value["class_path"])
-    return json.dumps(config, default=str, ensure_ascii=False)
-
-
-def _fails_only_with_last(parser: ArgumentParser, words: list[str]) -> bool:
-    def fails(some: list[str]) -> bool:
-        try:
-            parser.parse_args(some)
-        except ArgumentError:
-            return True
-        return False
-
-    return fails(words) and not fails(words[:-2])
-
-
-def explain(message: str, parser: ArgumentParser) -> str:
-    """One line in place of jsonargparse's account of every type that it tried."""
-    for pattern in _UNKNOWN_KEY:
-        if found := re.search(pattern, message):
-            key = ".".join(found.groups())
-            known = [name for name, _ in flattened(parser.parse_args([]).as_dict())]
-            close = get_close_matches(key.lower(), known, n=1, cutoff=0.8)
-            remedy = f"Did you mean {close[0]}?" if close and close[0] != key else f"See {parser.prog} --help."
-            return f"{key} is not a setting. {remedy}"
-    lines = [line.strip(" -") for line in message.splitlines()]
-    reason = " ".join(line for line in lines if line and not line.startswith((*_NOISE, "Parser key")))
-    if not (named := re.match(r'Parser key "([^"]+)"', message)):
-        return reason
-    key = named[1]
-    if found := re.search(r"Expected a dot import path string: (.*)", reason):
-        names = ", ".join(_classes_for(key)) or "a known name"
-        return f"{key} is {found[1]!r}; it must be {names}, or the import path of your own class."
-    if found := re.search(r"Expected an? (?:<class '(\w+)'>|typing.Literal\[(.*?)\])", reason):
-        given = re.findall(r"(?:Got|Given) value: (.*)", message)
-        inner = re.findall(r'Parser key "([^"]+)"', message)
-        expected = f"one of {found[2]}" if found[2] else _IN_WORDS.get(found[1], found[1])
-        value = f" is {given[0]!r}; it" if given else ""
-        return f"{'.'.join(inner)}{value} must be {expected}."
-    return f"{key}: {reason}"
-
-
-def _classes_for(key: str) -> list[str]:
-    if key not in CHOICES:
-        return []
-    family = CHOICES[key][0]
-    offered = vars(import_module(family.__module__.rpartition(".")[0])).items()
-    return sorted(name for name, own in offered if isclass(own) and issubclass(own, family) and not isabstract(own))
+    return ["--config", json.dumps(config, ensure_ascii=False)], settings

@@ -1,80 +1,55 @@
 """select-lightning predict"""
 
 from argparse import Namespace
-from collections import Counter
-from dataclasses import replace
 from pathlib import Path
 
 from select_lightning.cli.trained import open_trained
 from select_lightning.core.errors import InputError, require
-from select_lightning.core.parallel import in_order
-from select_lightning.core.scan import Scan
-from select_lightning.core.tile import ORIGIN
 from select_lightning.datasets import Custom, Dataset
 from select_lightning.datasets.folder_reader import scans_among
 from select_lightning.datasets.rooms import Rooms
-from select_lightning.formats.cloud import Cloud
-from select_lightning.formats.finding import Found, find_clouds
-from select_lightning.formats.reading import SUFFIXES
-from select_lightning.runs.known_labels import KnownLabels
-from select_lightning.runs.predictions import Predictions
-from select_lightning.training.inference import predicting
-
-READ_AHEAD = 1
+from select_lightning.io.finding import Found, find_clouds
+from select_lightning.io.reading import SUFFIXES
+from select_lightning.prediction.files import Predictions
+from select_lightning.prediction.known_labels import KnownLabels
+from select_lightning.prediction.writer import Outcome, PredictionWriter
+from select_lightning.runs.terminal import Terminal
 
 
 def run(options: Namespace) -> None:
     experiment, checkpoint = open_trained(options)
-    model, data, terminal = experiment.model, experiment.datamodule, experiment.terminal
+    data, terminal = experiment.datamodule, experiment.terminal
     dataset, output = data.dataset, Predictions(options.output, options.format, data.dataset)
     if options.metres_per_unit is not None:
         require(options.metres_per_unit > 0, "--metres_per_unit", options.metres_per_unit, "above 0")
-        dataset.metres_per_unit = options.metres_per_unit
+        dataset.metres_per_unit, dataset.trusts_declared_units = options.metres_per_unit, False
     dataset.columns = [name for word in options.columns for name in word.replace(",", " ").split()] or dataset.columns
     dataset.converts_scans = not (options.split or options.format == "benchmark")  # the download itself
     found = _files(options.input, options.split, dataset, output.folder)
-    targets, known = output.targets(found.clouds), KnownLabels(checkpoint, options.ckpt_path)
+    writer = PredictionWriter(output, output.targets(found.clouds), KnownLabels(checkpoint, options.ckpt_path))
+    trainer, data.files_to_predict = experiment.build_trainer([writer]), found.clouds
     for note in found.notes:
         terminal.say(note)
-    model.join(experiment.build_trainer([]))
+    with terminal.progress("Predicting", len(found.clouds)) as writer.advance:
+        trainer.predict(experiment.model, datamodule=data, return_predictions=False)
+    outcome = sum(data.ranks.gather(writer.outcome), Outcome())
+    if trainer.is_global_zero:
+        _conclude(outcome, output, terminal)
 
-    def read(path: Path) -> tuple[Cloud, Scan] | Exception:
-        try:
-            cloud = dataset.read_cloud(path)
-            cloud = replace(cloud, units=None) if options.metres_per_unit else cloud
-            return cloud, dataset.to_scan(str(path), cloud)
-        except (InputError, OSError) as error:
-            return error
 
-    failures, written, points, kept, moved, lacking = [], [], 0, 0, 0, Counter[str]()
-    with predicting(model) as predictor, terminal.progress("Predicting", len(targets)) as advance:
-        for target, reading in zip(targets.values(), in_order(read, targets, READ_AHEAD), strict=True):
-            try:
-                if isinstance(reading, Exception):
-                    raise reading
-                cloud, scan = reading
-                output.require_free(target, source := scan.place_checksum())
-                labels, confidence = (values.numpy() for values in predictor.label(scan, data.tiler))
-                rows, answers = known.of(scan)
-                labels[rows], confidence[rows] = answers, 1
-                output.write(target, source, cloud, labels, confidence)
-            except (InputError, OSError) as error:  # one bad file does not cost the others their labels
-                failures.append(str(error))
-            else:
-                written.append(target)
-                points, kept, moved = points + len(labels), kept + len(rows), moved + (scan.origin != ORIGIN)
-                lacking.update(name for name in dataset.attributes if cloud.is_blank(name))
-            advance(1)
-
-    if moved and not isinstance(dataset, Custom | Rooms):
-        terminal.say(f"{moved:,} of the files were not in their sensor's frame, and were brought to it for the model.")
-    if kept:
-        terminal.say(f"{kept:,} points keep the labels that the run has for them.")
-    for name, count in lacking.items():
+def _conclude(outcome: Outcome, output: Predictions, terminal: Terminal) -> None:
+    written, failures, counts = outcome.written, outcome.failures, outcome.counts
+    if counts["moved"] and not isinstance(output.dataset, Custom | Rooms):
+        terminal.say(
+            f"{counts['moved']:,} of the files were not in their sensor's frame, and were brought to it for the model."
+        )
+    if counts["known"]:
+        terminal.say(f"{counts['known']:,} points keep the labels that the run has for them.")
+    for name, count in outcome.lacking.items():
         terminal.say(f"No {name} in {count:,} of the files. The model was trained with it, so expect worse labels.")
     if written:
         where = written[0] if len(written) == 1 else f"{len(written):,} files in {output.folder}"
-        terminal.say(f"Wrote labels for {points:,} points: {where}")
+        terminal.say(f"Wrote labels for {counts['points']:,} points: {where}")
     if written and (archive := output.finish(written)):
         terminal.say(f"Submission: {archive}")
     for failure in failures[1:]:

@@ -4,13 +4,30 @@ from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
 
+from select_lightning.io.run_files import RunFiles
 from select_lightning.reports.exports import shown
 from select_lightning.reports.groups import Comparison
 from select_lightning.reports.html import write_report
 
 
 def run(options: Namespace) -> None:
+    for folder in options.folders:
+        _tabulate_python_runs(folder)
     report(options.folders, options.classes)
+
+
+def _tabulate_python_runs(folder: Path) -> None:
+    """Their tables go beside the newest checkpoint of each, or beside its `checkpoints` folder."""
+    paths = sorted(folder.rglob("*.ckpt"), key=lambda path: path.stat().st_mtime)
+    newest = {RunFiles(path.parents[path.parent.name == "checkpoints"]): path for path in paths}
+    for files, path in newest.items():
+        is_current = files.summary.exists() and (
+            files.config.exists() or files.summary.stat().st_mtime >= path.stat().st_mtime
+        )
+        if not is_current:
+            from select_lightning.runs.tables import write_tables_of  # torch takes seconds to import
+
+            write_tables_of(path, files)
 
 
 def report(folders: Sequence[Path], classes: Sequence[str] = ()) -> None:

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Sequence
 from rich.console import Console
 from rich.table import Column, Table
 
-from select_lightning.answers.store import AnswerStore
 from select_lightning.core.errors import InputError
-from select_lightning.core.run_files import RunFiles
-from select_lightning.formats.table import read_table
+from select_lightning.io.run_files import RunFiles
+from select_lightning.io.table import read_table
+from select_lightning.labels.answers.store import AnswerStore
 
 
 def run(options: Namespace) -> None:

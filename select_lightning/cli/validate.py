@@ -15,7 +15,7 @@ def run(options: Namespace) -> None:
     trainer = experiment.build_trainer([Narrator(experiment.terminal, None)])
     if options.command == "test":
         data.setup("test")
-        data.surveys["test"].require_none_of(checkpoint["ActiveDataModule"]["surveys"]["training"])
+        data.splits["test"].require_none_of(checkpoint["ActiveDataModule"]["surveys"]["training"])
     getattr(trainer, options.command)(model, datamodule=data, verbose=False)
     assert model.scores is not None
     experiment.terminal.show_scores(model.scores)

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from select_lightning.core.errors import InputError
-from select_lightning.core.words import spoken
+from select_lightning.core.words import name_key
 
 
 def match_classes(before: Sequence[str], now: Sequence[str], labelled: Collection[int] = ()) -> list[int | None]:
@@ -11,11 +11,11 @@ def match_classes(before: Sequence[str], now: Sequence[str], labelled: Collectio
 
     A class keeps its name wherever it moves. A new name in the place of one that is gone is the same class, renamed.
     """
-    index_of, earlier = {spoken(name): index for index, name in enumerate(now)}, set(map(spoken, before))
-    matched = [index_of.get(spoken(name)) for name in before]
+    index_of, earlier = {name_key(name): index for index, name in enumerate(now)}, set(map(name_key, before))
+    matched = [index_of.get(name_key(name)) for name in before]
     nothing_moved = all(new in (None, old) for old, new in enumerate(matched))
     for old, name in enumerate(before):
-        if matched[old] is None and nothing_moved and old < len(now) and spoken(now[old]) not in earlier:
+        if matched[old] is None and nothing_moved and old < len(now) and name_key(now[old]) not in earlier:
             matched[old] = old
         if matched[old] is None and old in labelled:
             raise InputError(

@@ -20,13 +20,22 @@ def compose(scan: int | Tensor, x: Tensor, y: Tensor, z: Tensor) -> Int[Tensor, 
     return x * X_STEP + y * Y_STEP + z + scan * SCAN_STEP
 
 
+def cells(xyz: Tensor, edge: float) -> Int[Tensor, "points axes"]:
+    return (xyz.double() / edge).floor_().long()
+
+
+def of_cells(cells: Int[Tensor, "points axes"], room: int | None = None) -> Int[Tensor, " points"]:
+    """A number for each cell of one scan, in x, y, z order from 0. Each axis takes this `room`, or what it needs."""
+    key = cells.new_zeros(len(cells))
+    for axis in cells.T.contiguous() if len(cells) else ():
+        low, high = axis.aminmax()
+        key = key.mul_(room or high - low + 1).add_(axis - low)
+    return key
+
+
 def pack(cells: Int[Tensor, "points 3"], sizes: Sequence[int]) -> Int[Tensor, " points"]:
     """Keys for scans laid end to end. Each scan's cells are shifted to start at 0, whatever shares its batch."""
-    keys = []
-    for scan, own in enumerate(cells.split(list(sizes))):
-        x, y, z = (axis - axis.min() if len(own) else axis for axis in own.T.contiguous())
-        keys.append(compose(scan, x, y, z))
-    return torch.cat(keys)
+    return torch.cat([of_cells(part, Y_STEP) + scan * SCAN_STEP for scan, part in enumerate(cells.split(list(sizes)))])
 
 
 def unpack(keys: Int[Tensor, " cells"]) -> Int[Tensor, "cells 3"]:

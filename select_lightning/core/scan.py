@@ -63,6 +63,9 @@ class Scan:
         """It changes when a point's index would mean another point, and with no setting."""
         return checksum_of_places(self.xyz.numpy()) if self.file_checksum is None else self.file_checksum
 
+    def lacks_row(self, row: int) -> bool:
+        return row >= len(self.xyz) + self.blank_rows
+
     def part(self, points: Int[Tensor, " kept"] | None, tile: Tile | None = None) -> Self:
         """Some of the points, or all for None."""
         if points is None:
@@ -99,10 +102,8 @@ class Batch:
     """The affine map that augments each scan."""
     distortion: tuple[int, ...] | None = None
     """Or the seed of each scan's indoor augmentation."""
-    clusters: Int[Tensor, " points"] | None = None
-    """What labels are propagated over."""
     guesses: Int[Tensor, " points"] | None = None
-    """Pseudo and propagated labels. IGNORE where there is none, and where a label was bought."""
+    """Pseudo-labels. IGNORE where there is none, and where a label was bought."""
     labelled: Int[Tensor, " labelled"] | None = None
     """The points that `labels` describes; None when it describes them all."""
     labels: Int[Tensor, " labelled"] | None = None
@@ -143,7 +144,7 @@ class Batch:
     def in_margin(self, positions: Float[Tensor, "points 3"]) -> Bool[Tensor, " points"]:
         """Whether each point is only context here, because the position that stands for it is in another tile."""
         parts = zip(self.tiles, positions.split(list(self.sizes)), strict=True)
-        return ~torch.cat([tile.holds(own) for tile, own in parts])
+        return ~torch.cat([tile.holds(part) for tile, part in parts])
 
     @property
     def starts(self) -> list[int]:

@@ -28,6 +28,8 @@ class Sites:
     """For each level but the last, every site's enclosing site on the next."""
     counts: Int[Tensor, " levels"]
     """The length of each of `keys`, for kernels to read."""
+    edge: float = 1.0
+    """Of a level-0 cell, in metres."""
 
     @classmethod
     def of(

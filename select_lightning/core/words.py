@@ -4,7 +4,7 @@ import re
 import unicodedata
 
 
-def spoken(name: str) -> str:
+def name_key(name: str) -> str:
     """What two spellings of one name have in common."""
     return unicodedata.normalize("NFKC", name).casefold().strip()
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from select_lightning.core.tile import Point
-from select_lightning.formats.cloud import sample_of
+from select_lightning.io.cloud import sample_of
 
 FULL_SCALES = (1, 100, 255, 4095, 65535)
 SAME_SCALE, NEAR_ENOUGH, SURELY_ANOTHER = 2.2, 1.5, 30
@@ -44,7 +44,7 @@ def pooled_percentiles(scans: Sequence[NDArray[Any]]) -> list[float] | None:
     """On the scale of the scan in the middle, in case they come from several sensors."""
     if not (lit := [sample_of(values) for values in scans if values.any()]):
         return None
-    middle = sorted(map(percentiles, lit), key=lambda own: own[1])[len(lit) // 2]
+    middle = sorted(map(percentiles, lit), key=lambda found: found[1])[len(lit) // 2]
     return percentiles(np.concatenate([on_scale(values, middle) for values in lit]))
 
 
@@ -54,17 +54,17 @@ def on_scale(values: NDArray[Any], reference: Sequence[float], full: float | Non
     Values stay as they are unless they are plainly on another scale, so a survey's dark and bright tiles are treated
     alike. Only percentiles decide, and so no single point.
     """
-    (low, level, high), (own_low, own_level, own_high) = percentiles(values), reference
-    if own_low < 0:  # a signed scale has no ratios
-        span = own_high - own_low
-        is_same = own_low - span <= level <= own_high + span and (low < 0 or high > 1.05)
-        return values if is_same else np.interp(values, (low, high), (own_low, own_high))
+    (low, level, high), (usual_low, usual_level, usual_high) = percentiles(values), reference
+    if usual_low < 0:  # a signed scale has no ratios
+        span = usual_high - usual_low
+        is_same = usual_low - span <= level <= usual_high + span and (low < 0 or high > 1.05)
+        return values if is_same else np.interp(values, (low, high), (usual_low, usual_high))
     if low < 0:
         shift = 2048 if -2048 <= low < -100 else -low  # Leica's range, or decibels
         values, level, high = values + shift, level + shift, high + shift
-    if level <= 0 or own_level <= 0 or 1 / SAME_SCALE < (ratio := own_level / level) < SAME_SCALE:
+    if level <= 0 or usual_level <= 0 or 1 / SAME_SCALE < (ratio := usual_level / level) < SAME_SCALE:
         return values
-    full = full or next((scale for scale in FULL_SCALES if own_high <= 1.05 * scale), own_high)
+    full = full or next((scale for scale in FULL_SCALES if usual_high <= 1.05 * scale), usual_high)
     tops = (100, 255) if full == 100 else (full,)  # dark bytes look like percent
     factors = [top / scale for top in tops for scale in FULL_SCALES if high <= 1.05 * scale] or [ratio]
     nearest = min(factors, key=lambda factor: abs(math.log(factor / ratio)))

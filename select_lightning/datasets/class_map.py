@@ -12,8 +12,8 @@ from torch import Tensor
 
 from select_lightning.core.errors import InputError
 from select_lightning.core.scan import IGNORE
-from select_lightning.core.words import spoken
-from select_lightning.formats.delimited import is_number
+from select_lightning.core.words import name_key
+from select_lightning.io.delimited import is_number
 
 MAX_ID = 0xFFFF
 _UNKNOWN = -2
@@ -24,11 +24,11 @@ class ClassMap:
 
     def __init__(self, raw_ids: Mapping[str, Sequence[int]], ignored: Sequence[int | str], remedy: str) -> None:
         self._remedy = remedy
-        self._of_name = dict.fromkeys(("", "ignore", *(spoken(str(value)) for value in ignored)), IGNORE)
+        self._of_name = dict.fromkeys(("", "ignore", *(name_key(str(value)) for value in ignored)), IGNORE)
         self._of_id = np.full(MAX_ID + 3, _UNKNOWN)  # then one place for ids out of range, and the last for -1
         self._of_id[[-1, *(value for value in ignored if isinstance(value, int))]] = IGNORE
         for index, (name, ids) in enumerate(raw_ids.items()):
-            self._of_name[spoken(name)] = self._of_id[list(ids)] = index
+            self._of_name[name_key(name)] = self._of_id[list(ids)] = index
 
     def __call__(self, values: NDArray[Any], source: Path) -> Int[Tensor, " points"]:
         labels = self._of_texts(values) if values.dtype.kind == "U" else self._of_numbers(values)
@@ -52,5 +52,5 @@ class ClassMap:
     def _of_texts(self, values: NDArray[np.str_]) -> NDArray[np.int64]:
         texts, which = np.unique(values, return_inverse=True)
         by_id = self._of_numbers(np.array([float(text) if is_number(text) else np.inf for text in texts]))
-        labels = [self._of_name.get(spoken(text), other) for text, other in zip(texts, by_id, strict=True)]
+        labels = [self._of_name.get(name_key(text), other) for text, other in zip(texts, by_id, strict=True)]
         return np.array(labels, np.int64)[which]

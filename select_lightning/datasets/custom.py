@@ -12,13 +12,13 @@ from numpy.typing import NDArray
 from select_lightning.core.errors import require
 from select_lightning.core.limits import MAX_CLASSES
 from select_lightning.core.tile import Point
-from select_lightning.core.words import spoken
+from select_lightning.core.words import name_key
 from select_lightning.datasets import format_2
 from select_lightning.datasets.calibration import middle_of, on_scale, percentiles
 from select_lightning.datasets.class_map import MAX_ID, ClassMap
 from select_lightning.datasets.dataset import REST, Dataset, Reader
 from select_lightning.datasets.folder_reader import FolderReader
-from select_lightning.formats.cloud import RGB, XYZ, Cloud, plain, spelling_of
+from select_lightning.io.cloud import RGB, XYZ, Cloud, plain, spelling_of
 
 _RESERVED = ("", "ignore", "round", "epoch", "voxels", "points", "total_points", "miou")
 _KEY = "data.dataset"
@@ -67,7 +67,9 @@ class Custom(Dataset):
         self.label_field, self.label_file, self.has_labels = label_field, label_file, bool(label_field or label_file)
 
         named = [plain(name) for name in (["intensity"] if attributes is None else attributes)]
-        self.attributes = list(dict.fromkeys(own for name in named for own in (RGB if name == "rgb" else [name])))
+        self.attributes = list(
+            dict.fromkeys(channel for name in named for channel in (RGB if name == "rgb" else [name]))
+        )
         inputs = [*XYZ, *self.attributes]
         leaks = label_field and any(spelling_of(name, [plain(label_field)]) for name in inputs)
         require(not leaks, f"{_KEY}.label_field", label_field, f"none of the network's inputs ({', '.join(inputs)})")
@@ -107,10 +109,10 @@ class Custom(Dataset):
 
 
 def _require_classes(names: list[str], ids: list[list[int]], ignored: list[int | str]) -> None:
-    key, plain_names = f"{_KEY}.classes", [spoken(name) for name in names]
+    key, plain_names = f"{_KEY}.classes", [name_key(name) for name in names]
     require(2 <= len(names) <= MAX_CLASSES, f"The number of {key}", len(names), f"from 2 to {MAX_CLASSES:,}")
     for name, own in zip(names, plain_names, strict=True):
-        fits = plain_names.count(own) == 1 and own not in _RESERVED and own not in map(spoken, map(str, ignored))
+        fits = plain_names.count(own) == 1 and own not in _RESERVED and own not in map(name_key, map(str, ignored))
         require(fits, f"A name in {key}", name, f"used once, not ignored, and none of {', '.join(_RESERVED[1:])}")
     require(all(ids), key, names, "given an id or more for each name")
     used = [value for value in chain(*ids, ignored) if isinstance(value, int)]

@@ -15,15 +15,16 @@ from jaxtyping import Float, Int
 from numpy.typing import NDArray
 from torch import Tensor
 
+from select_lightning.core.described import Described
 from select_lightning.core.errors import InputError
 from select_lightning.core.scan import Scan, checksum_of_places
 from select_lightning.core.tile import ORIGIN, Point
 from select_lightning.datasets.calibration import Calibration, middle_of, on_scale, pooled_percentiles
 from select_lightning.datasets.class_map import ClassMap
-from select_lightning.formats.asprs import standard_codes
-from select_lightning.formats.cloud import RGB, XYZ, Cloud, sample_of
-from select_lightning.formats.reading import read_cloud
-from select_lightning.formats.units import Units
+from select_lightning.io.asprs import standard_codes
+from select_lightning.io.cloud import RGB, XYZ, Cloud, sample_of
+from select_lightning.io.reading import read_cloud
+from select_lightning.io.units import Units
 
 REST = "*"
 """As a training split: every scan that is not held out."""
@@ -82,8 +83,8 @@ class Reader(ABC):
         """
         changed = [
             scan
-            for scan, own in recorded.items()
-            if own != (found[scan] if own >= 0 else ~self.as_format_2().scan(scan).checksum())
+            for scan, checksum in recorded.items()
+            if checksum != (found[scan] if checksum >= 0 else ~self.as_format_2().scan(scan).checksum())
         ]
         if changed:
             more = f" and {len(changed) - 1:,} more" if changed[1:] else ""
@@ -125,7 +126,7 @@ class Reader(ABC):
         return None
 
 
-class Dataset(ABC):
+class Dataset(Described, ABC):
     """The facts of a data set: its classes, split and score, how a file becomes inputs, and its submissions."""
 
     train_split: Sequence[str]
@@ -140,6 +141,7 @@ class Dataset(ABC):
     has_labels = has_ids = True
     metres_per_unit: float = 1
     """For files that declare none."""
+    trusts_declared_units = True
     calibration = Calibration()
     converts_scans = True
     """Whether a file's frame and intensity scale may differ from those of the training scans."""
@@ -192,6 +194,12 @@ class Dataset(ABC):
             declares_units=cloud.units is not None,
         )
 
+    def scan_of_array(self, points: NDArray[Any]) -> Scan:
+        names = [*XYZ, *self.attributes]
+        if points.shape[1:] != (len(names),):
+            raise InputError(f"The points have the shape {points.shape}. Give each a row of {', '.join(names)}.")
+        return self.to_scan("points", Cloud.named(Path("points"), zip(names, points.T, strict=True)))
+
     def points(self, cloud: Cloud) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
         """In metres, and which rows they are. Drivers store a ray without a return as 0, 0, 0."""
         xyz = cloud.xyz()
@@ -199,8 +207,10 @@ class Dataset(ABC):
         is_point = np.isfinite(size) & (size > 1e-6)
         if "withheld" in cloud:
             is_point &= cloud.numbers("withheld") == 0
-        units = cloud.units or Units(self.metres_per_unit, self.metres_per_unit)
-        return units.in_metres(xyz if is_point.all() else xyz[is_point]), is_point
+        return self.units(cloud).in_metres(xyz if is_point.all() else xyz[is_point]), is_point
+
+    def units(self, cloud: Cloud) -> Units:
+        return (self.trusts_declared_units and cloud.units) or Units(self.metres_per_unit, self.metres_per_unit)
 
     def origin(self, xyz: NDArray[Any]) -> Point:
         """What to subtract from a cloud: where its sensor was, if that is plainly not at 0, 0, 0."""

@@ -15,14 +15,14 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from select_lightning.core.errors import InputError
-from select_lightning.core.files import PREDICTION_LIST
 from select_lightning.core.scan import Scan
 from select_lightning.datasets.dataset import Dataset, Reader, missing_root, size_of
 from select_lightning.datasets.poses import read_poses
-from select_lightning.formats.cloud import Cloud
-from select_lightning.formats.delimited import lines_of
-from select_lightning.formats.finding import Found, find_clouds
-from select_lightning.formats.reading import SUFFIXES, read_again_and_again
+from select_lightning.io.cloud import Cloud
+from select_lightning.io.delimited import lines_of
+from select_lightning.io.files import PREDICTION_LIST
+from select_lightning.io.finding import Found, find_clouds
+from select_lightning.io.reading import SUFFIXES, read_cached
 
 _LABEL_HEADERS = ("label", "labels", "class", "classification")
 
@@ -58,12 +58,12 @@ class FolderReader(Reader):
     def index(self, parts: Sequence[str], key: str) -> list[str]:
         chosen: set[str] = set()
         for part in parts:
-            if not (own := self._scans_of.get(part) or [scan for scan in self._paths if fnmatchcase(scan, part)]):
+            if not (matched := self._scans_of.get(part) or [scan for scan in self._paths if fnmatchcase(scan, part)]):
                 raise InputError(
                     f"{key} names '{part}', which matches no scan in {self.root}. "
                     f"Use folders, patterns with *, or scans such as {next(iter(self._paths))}; quote numbers."
                 )
-            chosen.update(own)
+            chosen.update(matched)
         return [scan for scan in self._paths if scan in chosen]
 
     def path(self, scan: str) -> Path:
@@ -99,13 +99,15 @@ class FolderReader(Reader):
         return torch.from_numpy(np.array([self._pose_of[scan] for scan in scans]))
 
     def cloud(self, scan: str) -> Cloud:
-        return read_again_and_again(self.path(scan), self.dataset.columns)
+        return read_cached(self.path(scan), self.dataset.columns)
 
     @cached_property
     def _predicted_files(self) -> set[Path]:
         folders = {_label_path(path, self.label_file or "").resolve().parent for path in self._paths.values()}
-        lists = {own / PREDICTION_LIST for folder in folders for own in (folder, *folder.parents)}
-        return {own.parent / json.loads(line)[0] for own in lists if own.exists() for _, line in lines_of(own)}
+        lists = {parent / PREDICTION_LIST for folder in folders for parent in (folder, *folder.parents)}
+        return {
+            parent.parent / json.loads(line)[0] for parent in lists if parent.exists() for _, line in lines_of(parent)
+        }
 
     @cached_property
     def _scans_of(self) -> dict[str, list[str]]:
@@ -145,7 +147,7 @@ def scans_among(found: Found, pattern: str | None, label_file: str | None, poses
         ]
 
     clouds = matching(found.clouds)
-    labels = {own for path in clouds if label_file and (own := _label_path(path, label_file)) != path}
+    labels = {label_path for path in clouds if label_file and (label_path := _label_path(path, label_file)) != path}
     labels |= {path.parent for path in labels}
 
     def unclaimed(paths: list[Path]) -> list[Path]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from select_lightning.formats.cloud import RGB, Cloud
+from select_lightning.io.cloud import RGB, Cloud
 
 
 def points(cloud: Cloud, metres_per_unit: float) -> tuple[NDArray[np.float64], Any]:
@@ -21,6 +21,9 @@ def attribute(cloud: Cloud, name: str, intensity_range: Sequence[float] | None) 
     if name == "intensity":
         return cloud.stretched(name, intensity_range)
     values = cloud.finite(name)
-    highest = max(np.nanmax(own, initial=0) for own in (values, *(cloud.numbers(own) for own in RGB if own in cloud)))
+    highest = max(
+        np.nanmax(channel, initial=0)
+        for channel in (values, *(cloud.numbers(channel) for channel in RGB if channel in cloud))
+    )
     full = next((full for full in (1, 255, 65535) if highest <= full and values.min() >= 0), None)
     return values * (1 / full) if full else cloud.stretched(name)

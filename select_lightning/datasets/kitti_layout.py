@@ -15,7 +15,7 @@ from select_lightning.core.scan import sequence_of
 from select_lightning.datasets.dataset import Dataset, Reader, missing_root
 from select_lightning.datasets.poses import from_rows, read_poses, rigid
 from select_lightning.datasets.sweeps import SweepReader
-from select_lightning.formats.cloud import XYZ
+from select_lightning.io.cloud import XYZ
 
 SIMULATION_MARK = "SIMULATED.json"
 
@@ -94,9 +94,9 @@ class KittiReader(SweepReader):
 
     def poses(self, scans: Sequence[str]) -> Float[Tensor, "scans 4 4"]:
         found = []
-        for sequence, own in groupby(scans, key=sequence_of):
+        for sequence, in_sequence in groupby(scans, key=sequence_of):
             pose_of = _lidar_poses(self.sequences / sequence)
-            found += [pose_of[scan.rsplit("/", 1)[1]] for scan in own]
+            found += [pose_of[scan.rsplit("/", 1)[1]] for scan in in_sequence]
         return torch.from_numpy(np.array(found))
 
     def official_size(self, parts: Sequence[str], held_out: Sequence[str]) -> int | None:

@@ -14,7 +14,7 @@ from select_lightning.core.errors import InputError
 from select_lightning.datasets.dataset import Dataset, Reader, missing_root, numbers_in
 from select_lightning.datasets.nuscenes_tables import KeyFrame, key_frames, read_table
 from select_lightning.datasets.sweeps import SweepReader
-from select_lightning.formats.arrays import NUSCENES_COLUMNS
+from select_lightning.io.arrays import NUSCENES_COLUMNS
 
 TRAINVAL, MINI, TEST = "v1.0-trainval", "v1.0-mini", "v1.0-test"
 # The download does not say which scenes validate; the devkit does. A version's other scenes train.
@@ -108,12 +108,14 @@ class NuScenesReader(SweepReader):
             version = TEST if part == "test" else self.version
             frames = self._frames(version).items() if (self.root / version).is_dir() else ()
             names = (part, f"mini_{part}")
-            if not (own := [scan for scan, frame in frames if frame.scene == part or _split(version, frame) in names]):
+            if not (
+                matched := [scan for scan, frame in frames if frame.scene == part or _split(version, frame) in names]
+            ):
                 raise InputError(
                     f"{key} names '{part}', of which {self.root / version} has no scans. "
                     "Use train, val, or scenes such as scene-0061."
                 )
-            scans += own
+            scans += matched
         return list(dict.fromkeys(scans))
 
     def path(self, scan: str) -> Path:

@@ -9,10 +9,10 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from select_lightning.core import cache
 from select_lightning.core.errors import InputError
 from select_lightning.datasets.dataset import size_of
 from select_lightning.datasets.poses import from_quaternions
+from select_lightning.io import cache
 
 Row: TypeAlias = dict[str, Any]
 _TABLES = ("scene", "sample", "sample_data", "ego_pose", "calibrated_sensor")

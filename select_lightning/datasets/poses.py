@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.spatial.transform import Rotation
 
 from select_lightning.core.errors import InputError
-from select_lightning.formats.delimited import lines_of, read_columns, without_empty_end
+from select_lightning.io.delimited import lines_of, read_columns, without_empty_end
 
 
 def from_rows(values: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -7,8 +7,7 @@ from numpy.typing import NDArray
 
 from select_lightning.core.tile import Point
 from select_lightning.datasets.dataset import Dataset
-from select_lightning.formats.cloud import RGB, Cloud
-from select_lightning.formats.units import Units
+from select_lightning.io.cloud import RGB, Cloud
 
 
 class Rooms(Dataset):
@@ -19,7 +18,7 @@ class Rooms(Dataset):
     def points(self, cloud: Cloud) -> tuple[NDArray[np.float64], Any]:
         """A room's corner may be at 0, 0, 0."""
         is_point = np.isfinite(xyz := cloud.xyz()).all(axis=1)
-        return (cloud.units or Units(self.metres_per_unit, self.metres_per_unit)).in_metres(xyz[is_point]), is_point
+        return self.units(cloud).in_metres(xyz[is_point]), is_point
 
     def origin(self, xyz: NDArray[Any]) -> Point:
         return tuple(xyz.min(axis=0).tolist())

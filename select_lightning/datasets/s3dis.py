@@ -7,14 +7,14 @@ import torch
 from jaxtyping import Int
 from torch import Tensor
 
-from select_lightning.core import cache
 from select_lightning.core.errors import InputError
 from select_lightning.core.scan import Scan
 from select_lightning.datasets.dataset import REST, Reader, missing_root
 from select_lightning.datasets.rooms import Rooms
-from select_lightning.formats.cloud import RGB, XYZ, Cloud
-from select_lightning.formats.delimited import filled
-from select_lightning.formats.text import parse_text
+from select_lightning.io import cache
+from select_lightning.io.cloud import RGB, XYZ, Cloud
+from select_lightning.io.delimited import filled
+from select_lightning.io.text import parse_text
 
 _CLASSES = (
     "ceiling", "floor", "wall", "beam", "column", "window", "door", "table", "chair", "sofa", "bookcase", "board",

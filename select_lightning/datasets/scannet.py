@@ -15,12 +15,12 @@ from select_lightning.core.errors import InputError
 from select_lightning.core.scan import Scan
 from select_lightning.datasets.dataset import Reader, missing_root, numbers_in, size_of
 from select_lightning.datasets.rooms import Rooms
-from select_lightning.formats.cloud import Cloud
-from select_lightning.formats.reading import read_cloud
+from select_lightning.io.cloud import Cloud
+from select_lightning.io.reading import read_cloud
 
 _NYU40 = {
     "wall": 1, "floor": 2, "cabinet": 3, "bed": 4, "chair": 5, "sofa": 6, "table": 7, "door": 8, "window": 9,
-    "bookshelf": 10, "picture": 11, "counter": 12, "desk": 14, "curtain": 16, "refrigerator": 24, "shower curtain": 28,
+    "bookshelf": 10, "picture": 11, "counter": 12, "api": 14, "curtain": 16, "refrigerator": 24, "shower curtain": 28,
     "toilet": 33, "sink": 34, "bathtub": 36, "otherfurniture": 39,
 }  # fmt: skip
 # The official split keeps a place's rescans together. Of places 0 to 706, those that are not here train.
@@ -77,7 +77,7 @@ class ScanNetReader(Reader):
                 f"{key} names '{min(absent)}', of which {self.root} has no scans. "
                 f"Use train, val, or places such as {self.place(min(names))}."
             )
-        return [scan for scan, own in names.items() if own.intersection(parts)]
+        return [scan for scan, spellings in names.items() if spellings.intersection(parts)]
 
     def path(self, scan: str) -> Path:
         return self._file(scan, _MESH)

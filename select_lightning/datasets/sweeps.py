@@ -15,8 +15,8 @@ from select_lightning.core.limits import require_few_enough
 from select_lightning.core.scan import Scan
 from select_lightning.datasets.class_map import MAX_ID
 from select_lightning.datasets.dataset import Dataset, Reader, size_of
-from select_lightning.formats.cloud import Cloud
-from select_lightning.formats.reading import read_cloud
+from select_lightning.io.cloud import Cloud
+from select_lightning.io.reading import read_cloud
 
 
 class SweepReader(Reader):

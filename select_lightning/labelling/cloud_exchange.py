@@ -5,26 +5,26 @@ from pathlib import Path
 
 import numpy as np
 
-from select_lightning.answers.database import NO_ANSWER, UNKNOWN_FILE, Ints
-from select_lightning.answers.merging import Labels
-from select_lightning.answers.store import AnswerStore, Request
 from select_lightning.core.errors import InputError, require
-from select_lightning.core.files import replace_text, replacing
-from select_lightning.formats.asprs import standard_codes
-from select_lightning.formats.cloud import RGB, XYZ, Cloud
-from select_lightning.formats.finding import REQUESTS
-from select_lightning.formats.las_writing import as_las, write_las
-from select_lightning.formats.ply import write_ply
+from select_lightning.io.asprs import standard_codes
+from select_lightning.io.cloud import RGB, XYZ, Cloud
+from select_lightning.io.files import replace_text, replacing
+from select_lightning.io.finding import REQUESTS
+from select_lightning.io.las_writing import as_las, write_las
+from select_lightning.io.ply import write_ply
 from select_lightning.labelling.codes import Legend, decoded, names_in
 from select_lightning.labelling.delivery import NO_ROUND, Delivery
-from select_lightning.labelling.scans import AskedScans, Shown
+from select_lightning.labelling.scans import ProjectScans, Shown
+from select_lightning.labels.answers.database import NO_ANSWER, UNKNOWN_FILE, Ints
+from select_lightning.labels.answers.merging import Labels
+from select_lightning.labels.answers.store import AnswerStore, Request
 
 WHOLE_UP_TO, PINK, CLASS_LIST = 300_000, (255, 43, 214), "classes.txt"
 _BLOCK = 1 << 19
 """CloudCompare keeps fields as float32 and may write them with six digits, so an index is split in two."""
 
 
-def write_clouds(folder: Path, requests: Mapping[str, Sequence[Request]], scans: AskedScans, suffix: str) -> None:
+def write_clouds(folder: Path, requests: Mapping[str, Sequence[Request]], scans: ProjectScans, suffix: str) -> None:
     store, count = scans.store, len(scans.store.classes)
     if suffix == "ply":
         legend = Legend.begin(store, range(1, count + 1), count + 1)

@@ -9,10 +9,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from select_lightning.answers.database import CANNOT_TELL, NO_ANSWER, UNKNOWN_FILE, Ints
-from select_lightning.answers.store import AnswerStore
 from select_lightning.core.errors import InputError
-from select_lightning.core.words import spoken
+from select_lightning.core.words import name_key
+from select_lightning.labels.answers.database import CANNOT_TELL, NO_ANSWER, UNKNOWN_FILE, Ints
+from select_lightning.labels.answers.store import AnswerStore
 
 NO_CLASS = {"no answer": NO_ANSWER, "to label": NO_ANSWER, "cannot tell": CANNOT_TELL}
 _UNKNOWN = -3
@@ -49,7 +49,7 @@ def decoded(values: NDArray[Any], file: int, names: Mapping[int, str], store: An
         if not names:
             raise InputError(f"{path} does not say which class each number is. Put its export's classes.txt beside it.")
         label_of_name = NO_CLASS | store.label_of_name()
-        label_of_code = {code: label_of_name.get(spoken(name), _UNKNOWN) for code, name in names.items()}
+        label_of_code = {code: label_of_name.get(name_key(name), _UNKNOWN) for code, name in names.items()}
     codes, which = np.unique(np.nan_to_num(values), return_inverse=True)
     labels = [{0: NO_ANSWER, **label_of_code}.get(code, _UNKNOWN) for code in codes.tolist()]
     if _UNKNOWN not in labels:

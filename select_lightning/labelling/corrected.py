@@ -3,13 +3,13 @@
 import numpy as np
 from scipy.spatial import KDTree
 
-from select_lightning.answers.database import NO_ANSWER, UNKNOWN_FILE, Ints
-from select_lightning.answers.merging import Labels
 from select_lightning.core.errors import InputError
-from select_lightning.formats.cloud import Cloud
+from select_lightning.io.cloud import Cloud
 from select_lightning.labelling.codes import decoded, names_in
 from select_lightning.labelling.delivery import Delivery, is_same_place
 from select_lightning.labelling.scans import Shown
+from select_lightning.labels.answers.database import NO_ANSWER, UNKNOWN_FILE, Ints
+from select_lightning.labels.answers.merging import Labels
 
 
 def read_corrections(cloud: Cloud, delivery: Delivery, everything: bool) -> None:

@@ -7,35 +7,35 @@ from pathlib import Path
 
 import numpy as np
 
-from select_lightning.answers.database import CANNOT_TELL, NO_ANSWER, UNKNOWN_FILE
-from select_lightning.answers.merging import Labels
-from select_lightning.answers.store import Request
 from select_lightning.core.errors import InputError
-from select_lightning.core.files import replace_text
-from select_lightning.core.words import spoken
-from select_lightning.formats.cloud import XYZ
-from select_lightning.formats.delimited import is_number
-from select_lightning.formats.table import read_table, table_text, whole_number
+from select_lightning.core.words import name_key
+from select_lightning.io.cloud import XYZ
+from select_lightning.io.delimited import is_number
+from select_lightning.io.files import replace_text
+from select_lightning.io.table import read_table, table_text, whole_number
 from select_lightning.labelling.delivery import NO_ROUND, Delivery
-from select_lightning.labelling.scans import AskedScans
+from select_lightning.labelling.scans import ProjectScans
+from select_lightning.labels.answers.database import CANNOT_TELL, NO_ANSWER, UNKNOWN_FILE
+from select_lightning.labels.answers.merging import Labels
+from select_lightning.labels.answers.store import Request
 
 NAME = "requests.csv"
 
 
-def write_csv(folder: Path, requests: Mapping[str, Sequence[Request]], scans: AskedScans) -> None:
+def write_csv(folder: Path, requests: Mapping[str, Sequence[Request]], scans: ProjectScans) -> None:
     store, names = scans.store, [*scans.store.classes, "", "ignore"]
     file = store.begin_export({})
 
     def rows(request: Request) -> Iterator[tuple[object, ...]]:
         places = scans.read(request.scan).cloud.xyz(request.points).round(8).tolist()
         for point, label, xyz in zip(request.points.tolist(), request.labels.tolist(), places, strict=True):
-            yield request.round, request.scan, point, names[label], *(float(f"{own:.11g}") for own in xyz), file
+            yield request.round, request.scan, point, names[label], *(float(f"{asked:.11g}") for asked in xyz), file
 
     store.record_export(
-        Labels(scan, np.concatenate([one.points for one in own]), np.concatenate([one.labels for one in own]), file)
-        for scan, own in requests.items()
+        Labels(scan, np.concatenate([one.points for one in asked]), np.concatenate([one.labels for one in asked]), file)
+        for scan, asked in requests.items()
     )
-    table = (row for own in requests.values() for request in own for row in rows(request))
+    table = (row for asked in requests.values() for request in asked for row in rows(request))
     replace_text(folder / NAME, table_text(("round", "scan", "point", "label", *XYZ, "export"), table))
 
 
@@ -48,7 +48,7 @@ def read_csv(path: Path, delivery: Delivery) -> None:
     found: dict[tuple[str, int], array[float]] = defaultdict(lambda: array("d"))
     for line, cells in read_table(path, ("scan", "point", "label"), optional=("round", "export", *XYZ)):
         scan, point, name, number, export, *xyz = cells
-        if (label := label_of.get(spoken(name))) is None:
+        if (label := label_of.get(name_key(name))) is None:
             names = ", ".join(store.classes[:25]) + ", ..." * (len(store.classes) > 25)
             raise InputError(
                 f"{path}, line {line}: {name[:40]!r} is an unknown class. Use {names}, or ignore for 'cannot tell'."

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from select_lightning.answers.database import NO_ANSWER, UNKNOWN_FILE, Ints
-from select_lightning.answers.merging import Labels
-from select_lightning.answers.store import Request
 from select_lightning.core.errors import InputError
-from select_lightning.labelling.scans import AskedScans
+from select_lightning.labelling.scans import ProjectScans
+from select_lightning.labels.answers.database import NO_ANSWER, UNKNOWN_FILE, Ints
+from select_lightning.labels.answers.merging import Labels
+from select_lightning.labels.answers.store import Request
 
 NO_ROUND = -1
 
@@ -25,7 +25,7 @@ def is_same_place(one: NDArray[Any], other: NDArray[Any]) -> NDArray[np.bool_]:
 
 @dataclass
 class Delivery:
-    scans: AskedScans
+    scans: ProjectScans
     files: list[Labels] = field(default_factory=list)
 
     @cached_property

@@ -4,21 +4,21 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal, TypeAlias
 
-from select_lightning.answers.merging import Labels
-from select_lightning.answers.store import Request
 from select_lightning.core.errors import InputError
-from select_lightning.formats.reading import read_cloud
+from select_lightning.io.reading import read_cloud
 from select_lightning.labelling import csv_exchange, point_labeler
 from select_lightning.labelling.cloud_exchange import read_cloud_answers, write_clouds
 from select_lightning.labelling.corrected import read_corrections
 from select_lightning.labelling.delivery import Delivery
-from select_lightning.labelling.scans import AskedScans
+from select_lightning.labelling.scans import ProjectScans
+from select_lightning.labels.answers.merging import Labels
+from select_lightning.labels.answers.store import Request
 
 Format: TypeAlias = Literal["csv", "ply", "las", "point_labeler"]
 _CLOUDS = (".ply", ".las", ".laz")
 
 
-def export(scans: AskedScans, folder: Path, kind: Format, everything: bool) -> list[Request]:
+def export(scans: ProjectScans, folder: Path, kind: Format, everything: bool) -> list[Request]:
     """Writes the requests that are open, or all, and returns them."""
     if not (chosen := scans.store.requests(only_open=not everything)):
         return []
@@ -35,7 +35,7 @@ def export(scans: AskedScans, folder: Path, kind: Format, everything: bool) -> l
     return chosen
 
 
-def read_delivery(scans: AskedScans, source: Path, everything: bool = False) -> list[Labels]:
+def read_delivery(scans: ProjectScans, source: Path, everything: bool = False) -> list[Labels]:
     if not source.exists():
         raise InputError(f"--input {source} does not exist. Name the exported folder, or a file in it.")
     found = [source] if source.is_file() else sorted(source.rglob("*"))
@@ -45,7 +45,7 @@ def read_delivery(scans: AskedScans, source: Path, everything: bool = False) -> 
     return _read(scans, files, everything)
 
 
-def _read(scans: AskedScans, files: Iterable[Path], everything: bool) -> list[Labels]:
+def _read(scans: ProjectScans, files: Iterable[Path], everything: bool) -> list[Labels]:
     delivery = Delivery(scans)
     for path in files:
         if path.name == point_labeler.MANIFEST:
@@ -59,7 +59,7 @@ def _read(scans: AskedScans, files: Iterable[Path], everything: bool) -> list[La
     return delivery.files
 
 
-def _require_nothing_lost(scans: AskedScans, folder: Path, kind: Format, names: list[str]) -> None:
+def _require_nothing_lost(scans: ProjectScans, folder: Path, kind: Format, names: list[str]) -> None:
     """An earlier export may be replaced, but only once all of its answers are in the store."""
     lists = {"csv": [csv_exchange.NAME], "point_labeler": [point_labeler.MANIFEST]}
     there = [

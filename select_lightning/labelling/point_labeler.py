@@ -7,17 +7,17 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from select_lightning.answers.database import NO_ANSWER, UNKNOWN_FILE
-from select_lightning.answers.merging import Labels
-from select_lightning.answers.store import Request
 from select_lightning.core.errors import InputError, require
-from select_lightning.core.files import replace_text, replacing
 from select_lightning.datasets.colours import byte_colours
-from select_lightning.formats.table import read_table, table_text, whole_number
+from select_lightning.io.files import replace_text, replacing
+from select_lightning.io.table import read_table, table_text, whole_number
 from select_lightning.labelling.cloud_exchange import PINK, labels_and_rounds
 from select_lightning.labelling.codes import Legend, decoded
 from select_lightning.labelling.delivery import NO_ROUND, Delivery
-from select_lightning.labelling.scans import AskedScans
+from select_lightning.labelling.scans import ProjectScans
+from select_lightning.labels.answers.database import NO_ANSWER, UNKNOWN_FILE
+from select_lightning.labels.answers.merging import Labels
+from select_lightning.labels.answers.store import Request
 
 MANIFEST, CLASS_LIST = "frames.csv", "labels.xml"
 GAP = 50
@@ -26,7 +26,7 @@ TO_LABEL, CANNOT_TELL_CODE, FIRST_CLASS, LAST_CODE = 300, 301, 302, 1023
 """The ids that come with the tool end at 259, so labels painted with those are noticed. It draws none past the last."""
 
 
-def write_frames(folder: Path, requests: Mapping[str, Sequence[Request]], scans: AskedScans) -> None:
+def write_frames(folder: Path, requests: Mapping[str, Sequence[Request]], scans: ProjectScans) -> None:
     store, poses, edge, reach = scans.store, [], 0.0, 0.0
     class_codes = [FIRST_CLASS + class_id for class_id in store.class_ids()]
     require(max(class_codes) <= LAST_CODE, "--format", "point_labeler", "another one for so many classes")

@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
-from select_lightning.answers.database import Ints
-from select_lightning.answers.store import AnswerStore
 from select_lightning.core.errors import InputError
 from select_lightning.datasets.dataset import Dataset, Reader
-from select_lightning.formats.cloud import Cloud
+from select_lightning.io.cloud import Cloud
+from select_lightning.labels.answers.database import Ints
+from select_lightning.labels.answers.store import AnswerStore
 
 REACH_IN_VOXELS, FEWEST, ALL_NEAREST, MOST = 24, 1_500, 2_000, 6_000
 
@@ -57,7 +57,7 @@ class Shown:
         return near[kept], float(distance[kept].max(initial=reach))
 
 
-class AskedScans:
+class ProjectScans:
     def __init__(self, store: AnswerStore, dataset: Dataset, reader: Reader, edge: float) -> None:
         self.store, self.dataset, self.reader, self.edge = store, dataset, reader, edge
         if store.fact("classes"):  # a store from format 1 may have asked about rows that are no points today

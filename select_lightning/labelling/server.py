@@ -13,10 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from select_lightning.answers.database import CANNOT_TELL, NO_ANSWER
 from select_lightning.core.errors import InputError
 from select_lightning.datasets.colours import css_colours
-from select_lightning.labelling.scans import AskedScans
+from select_lightning.labelling.scans import ProjectScans
+from select_lightning.labels.answers.database import CANNOT_TELL, NO_ANSWER
 
 MAX_BODY = 1 << 24
 _FILES = {
@@ -36,10 +36,10 @@ _HEADERS = {
 
 
 @dataclass(frozen=True)
-class Desk:
+class PageApi:
     """What the page may ask for."""
 
-    scans: AskedScans
+    scans: ProjectScans
 
     def start(self) -> dict[str, Any]:
         store = self.scans.store
@@ -89,9 +89,13 @@ class Desk:
         if classes != store.classes[: len(classes)]:
             raise InputError("The run's classes have changed, so this was not saved. Reload the page.")
         size, allowed = len(store.request(request).points), range(CANNOT_TELL, len(classes))
-        if len(labels) != size or not all(own is None or (type(own) is int and own in allowed) for own in labels):
+        if len(labels) != size or not all(
+            value is None or (type(value) is int and value in allowed) for value in labels
+        ):
             raise ValueError(labels)
-        before, after = (np.array([NO_ANSWER if own is None else own for own in given]) for given in (seen, labels))
+        before, after = (
+            np.array([NO_ANSWER if value is None else value for value in given]) for given in (seen, labels)
+        )
         return {"saved": store.answer(request, before, after, _person(tab)), **self.state(request)}
 
     def undo(self, tab: str) -> dict[str, Any]:
@@ -103,9 +107,9 @@ def _person(tab: str) -> str:
 
 
 class LabellingServer(ThreadingHTTPServer):
-    def __init__(self, desk: Desk, port: int) -> None:
+    def __init__(self, api: PageApi, port: int) -> None:
         super().__init__(("127.0.0.1", port), _Handler)
-        self.desk = desk
+        self.api = api
 
     @property
     def address(self) -> str:
@@ -117,21 +121,21 @@ class _Handler(BaseHTTPRequestHandler):
     timeout = 60
 
     def do_GET(self) -> None:
-        desk, found = self.server.desk, re.fullmatch(r"/(state|points)/(\d{1,9})", self.path)
+        api, found = self.server.api, re.fullmatch(r"/(state|points)/(\d{1,9})", self.path)
         if not self._is_from_our_page(may_be_a_link=self.path == "/"):
             self._send(HTTPStatus.FORBIDDEN, {"error": "Only the labelling page may ask."})
         elif self.path in _FILES:
             file, kind = _FILES[self.path]
             self._send(HTTPStatus.OK, file.read_bytes(), kind)
         elif self.path == "/start":
-            self._reply(desk.start)
+            self._reply(api.start)
         elif found:
-            self._reply(lambda: (desk.state if found[1] == "state" else desk.points)(int(found[2])))
+            self._reply(lambda: (api.state if found[1] == "state" else api.points)(int(found[2])))
         else:
             self._send(HTTPStatus.NOT_FOUND, {"error": "There is no such page."})
 
     def do_POST(self) -> None:
-        actions: dict[str, Callable[..., Any]] = {"/answer": self.server.desk.answer, "/undo": self.server.desk.undo}
+        actions: dict[str, Callable[..., Any]] = {"/answer": self.server.api.answer, "/undo": self.server.api.undo}
 
         def answer() -> Any:
             if not 0 <= (size := int(self.headers["Content-Length"])) <= MAX_BODY:

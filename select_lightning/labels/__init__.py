@@ -1,6 +1,1 @@
-"""The record of what is labelled, and the oracle that answers."""
-
-from select_lightning.labels.oracle import GroundTruthOracle
-from select_lightning.labels.table import LabelTable
-
-__all__ = ["GroundTruthOracle", "LabelTable"]
+"""What is labelled: a run's table in memory, and the store of people's answers."""

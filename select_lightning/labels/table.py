@@ -37,7 +37,7 @@ class LabelTable:
     def add(self, round_number: int, picks: Sequence[Pick], labels: Int[Tensor, " points"]) -> None:
         """Record a round's answers: all of them, or none if a point would be labelled twice."""
         parts = zip(picks, labels.split([len(pick.points) for pick in picks]), strict=True) if picks else ()
-        self.extend(Entry(round_number, pick.scan, pick.points.numpy(), own.numpy()) for pick, own in parts)
+        self.extend(Entry(round_number, pick.scan, pick.points.numpy(), known.numpy()) for pick, known in parts)
 
     def extend(self, entries: Iterable[Entry]) -> None:
         new = self._as_columns(entries)
@@ -60,12 +60,12 @@ class LabelTable:
         """The labelled points of a batch, as indices into it, and their labels."""
         points, labels = [], []
         for scan, start, size in zip(batch.scans, batch.starts, batch.sizes, strict=True):
-            own, classes = self.of_scan(scan)
+            values, classes = self.of_scan(scan)
             if batch.raw_index is not None:
                 rows = batch.raw_index[start : start + size]
-                place = torch.searchsorted(rows, own).clamp(max=size - 1)
-                own, classes = place[here := rows[place] == own], classes[here]
-            points.append(own + start)
+                place = torch.searchsorted(rows, values).clamp(max=size - 1)
+                values, classes = place[here := rows[place] == values], classes[here]
+            points.append(values + start)
             labels.append(classes)
         return torch.cat(points), torch.cat(labels)
 

@@ -1,8 +1,8 @@
-from select_lightning.models.backbone import Backbone
+from select_lightning.models.unet import UNet
 from select_lightning.sparse.grid import Features, Grid
 
 
-class MinkNet(Backbone):
+class MinkNet(UNet):
     """The sparse U-Net of Choy et al. (CVPR 2019), with two residual blocks a stage."""
 
     @property

@@ -3,12 +3,13 @@ from itertools import pairwise
 import torch
 from torch import nn
 
-from select_lightning.models.backbone import LIDAR_INPUTS, Backbone
+from select_lightning.models.backbone import LIDAR_INPUTS
 from select_lightning.models.layers import ConvNorm
+from select_lightning.models.unet import UNet
 from select_lightning.sparse.grid import Features, Grid, Kernel
 
 
-class SPVCNN(Backbone):
+class SPVCNN(UNet):
     """The U-Net with a point branch beside it, after Tang et al. (ECCV 2020).
 
     Its points are the level-0 sites, so moving features between the points and level 0 changes nothing.

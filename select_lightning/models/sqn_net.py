@@ -3,20 +3,20 @@ from itertools import pairwise
 import torch
 from torch import nn
 
-from select_lightning.models.backbone import LIDAR_INPUTS, Backbone
+from select_lightning.models.backbone import LIDAR_INPUTS
 from select_lightning.models.layers import ConvNorm
+from select_lightning.models.unet import Encoder
 from select_lightning.sparse.grid import Features, Grid, Kernel
 
 HEAD_CHANNELS = (256, 128, 64, 64, 32)
 
 
-class SqnNet(Backbone):
+class SqnNet(Encoder):
     """The encoder with SQN's query head (Hu et al., ECCV 2022) in place of the decoder."""
 
     def __init__(self, width: float = 1.0, dropout: float = 0.0, in_channels: int = LIDAR_INPUTS) -> None:
         super().__init__(width, dropout, in_channels)
-        del self.decoder
-        self.head_channels = [sum(self.encoder_channels[1:]), *(max(1, int(width * own)) for own in HEAD_CHANNELS)]
+        self.head_channels = [sum(self.encoder_channels[1:]), *self.scaled(HEAD_CHANNELS)]
         self.head = nn.ModuleList(ConvNorm(Kernel.POINT, *pair) for pair in pairwise(self.head_channels))
 
     @property

@@ -2,7 +2,7 @@
 
 import re
 
-from select_lightning.formats.table import table_text
+from select_lightning.io.table import table_text
 from select_lightning.reports.groups import Comparison, Spread
 
 _LATEX = {
@@ -38,13 +38,13 @@ def as_csv(comparison: Comparison) -> str:
     classes = comparison.classes
     rows = (
         [
-            own.name,
-            len(own.runs),
-            *numbers(own.at("total_points")),
-            *numbers(own.at("miou")),
-            *(numbers(own.iou(name))[0] for name in classes),
+            group.name,
+            len(group.runs),
+            *numbers(group.at("total_points")),
+            *numbers(group.at("miou")),
+            *(numbers(group.iou(name))[0] for name in classes),
         ]
-        for own in comparison.scored
+        for group in comparison.scored
     )
     return table_text(["run", "seeds", "points", "points_sd", "miou", "miou_sd", *classes], rows)
 
@@ -70,13 +70,13 @@ def _rows(comparison: Comparison) -> list[list[str]]:
     classes = comparison.classes
     rows = [
         [
-            own.name,
-            str(len(own.runs)),
-            shown(own.at("total_points"), 0, False),
-            shown(own.at("miou")),
-            *(shown(own.iou(name), 1, False) for name in classes),
+            group.name,
+            str(len(group.runs)),
+            shown(group.at("total_points"), 0, False),
+            shown(group.at("miou")),
+            *(shown(group.iou(name), 1, False) for name in classes),
         ]
-        for own in comparison.scored
+        for group in comparison.scored
     ]
     return [["Run", "Seeds", "Points", "mIoU", *classes], *rows]
 

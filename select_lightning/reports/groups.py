@@ -10,9 +10,9 @@ from statistics import fmean, stdev
 from typing import Any, Self
 
 from select_lightning.core.errors import InputError
-from select_lightning.core.run_files import RunFiles
 from select_lightning.core.words import natural
-from select_lightning.formats.table import read_table
+from select_lightning.io.run_files import RunFiles
+from select_lightning.io.table import read_table
 
 COMPARISON = "comparison.json"
 """Written by `compare`: the order of its rows, and the classes that it scores."""
@@ -56,6 +56,8 @@ class Run:
             rounds.append(row := dict(zip(columns, values, strict=False)))
             if classes and row["miou"] is not None:
                 row["miou"] = fmean(value or 0 for value in values[len(columns) :])
+        while len(rounds) > 1 and rounds[-1]["miou"] is None and summary["miou"] is not None:
+            rounds.pop()  # the run was stopped before it learnt from this round
         picks = read_table(files.picks, ["label"]) if files.picks.exists() else ()
         return cls(files, summary, rounds, Counter(label for _, (label,) in picks))
 
@@ -84,7 +86,7 @@ class Group:
 
     def seconds(self, activity: str) -> Spread | None:
         timings = [run.summary["timings"] for run in self.runs]
-        return Spread.of(sum(own["rounds"][1:]) if activity == "queries" else own[activity] for own in timings)
+        return Spread.of(sum(timing["rounds"][1:]) if activity == "queries" else timing[activity] for timing in timings)
 
     @property
     def voxels(self) -> Spread | None:
@@ -162,11 +164,13 @@ class Comparison:
         def differ(key: str) -> bool:
             return len({json.dumps(run.summary[key]) for run in self.runs}) > 1
 
-        points = [spread.mean for own in self.scored if not own.is_ceiling and (spread := own.at("total_points"))]
+        points = [
+            spread.mean for member in self.scored if not member.is_ceiling and (spread := member.at("total_points"))
+        ]
         found = [
-            f"{own.name} leaves out what has not finished: {', '.join(own.unfinished)}."
-            for own in self.groups
-            if own.unfinished
+            f"{member.name} leaves out what has not finished: {', '.join(member.unfinished)}."
+            for member in self.groups
+            if member.unfinished
         ]
         if points and max(points) > 1.2 * min(points):
             found.append(f"The runs bought unequal numbers of points, by up to {max(points) / min(points):.1f} times.")

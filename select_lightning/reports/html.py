@@ -11,7 +11,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from select_lightning.core.errors import InputError
-from select_lightning.core.files import replace_text
+from select_lightning.io.files import replace_text
 from select_lightning.reports.exports import EXPORTS, shown
 from select_lightning.reports.groups import Comparison, Group
 

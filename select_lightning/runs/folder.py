@@ -13,8 +13,8 @@ import yaml
 from filelock import FileLock, Timeout
 
 from select_lightning.core.errors import InputError
-from select_lightning.core.files import replace_text, replacing
-from select_lightning.core.run_files import RunFiles
+from select_lightning.io.files import replace_text, replacing
+from select_lightning.io.run_files import RunFiles
 from select_lightning.runs.settings import growth
 from select_lightning.training import checkpoints
 
@@ -99,10 +99,3 @@ class RunFolder(RunFiles):
         if original.wandb_id.exists() and original.path.resolve() != self.path.resolve():
             self.wandb_id.unlink(missing_ok=True)  # a copy is a run of its own in W&B too
         replace_text(self.config, yaml.safe_dump(config, sort_keys=False))
-
-
-def stored_config(checkpoint: dict[str, Any], path: Path) -> dict[str, Any]:
-    config: dict[str, Any] | None = checkpoint[checkpoints.SECTION].get("config")
-    if config is None:
-        raise InputError(f"Checkpoint {path} was saved from Python and holds no config. Open it with a Trainer.")
-    return config

@@ -11,22 +11,21 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from numpy.typing import NDArray
 
-from select_lightning.core.files import replacing
 from select_lightning.core.scan import IGNORE
+from select_lightning.data import ActiveDataModule
+from select_lightning.data.split import Reading
 from select_lightning.datasets.colours import class_colours
-from select_lightning.formats.cloud import RGB
+from select_lightning.geometry import Unit
+from select_lightning.io.cloud import RGB
+from select_lightning.io.files import replacing
 from select_lightning.runs.scene import Scene, points_in_view
-from select_lightning.training import ActiveDataModule
-from select_lightning.training.survey import Reading
 
 DRAWN_POINTS, LEGEND_CLASSES = 200_000, 60
 _names_are_text = rc_context({"text.parse_math": False})
 
 
 @_names_are_text
-def draw_picture(
-    path: Path, trained: Scene, unseen: Scene | None, data: ActiveDataModule, voxel_size: float | None
-) -> None:
+def draw_picture(path: Path, trained: Scene, unseen: Scene | None, data: ActiveDataModule, unit: Unit) -> None:
     colours = class_colours(data.dataset)
     figure, panels = _figure(3 if data.val_scans else 1, data)
     if unseen:
@@ -35,7 +34,7 @@ def draw_picture(
         ):
             _draw_cloud(panel, f"{name}: validation scan {_short(unseen.scan)}", unseen.xyz, colours[labels], data)
 
-    centres, labels = trained.picked_voxels(voxel_size)
+    centres, labels = trained.picked_voxels(unit)
     title = f"Picks: {len(centres):,} voxels, {len(trained.labelled):,} points\nof training scan {_short(trained.scan)}"
     _draw_cloud(panels[-1], title, trained.xyz, colours[np.full(len(trained.xyz), IGNORE)], data, centres)
     panels[-1].scatter(centres[:, 0], centres[:, 1], s=45, c=colours[labels], edgecolors="black", linewidths=0.7)
@@ -62,7 +61,7 @@ def draw_scan(path: Path, reading: Reading, data: ActiveDataModule) -> None:
     figure, panels = _figure(len(shown), data, legend=reading.truth is not None)
     for panel, (title, colours) in zip(panels, shown.items(), strict=True):
         _draw_cloud(panel, title, xyz, colours, data)
-    _save(figure, path, data, f"training scan {reading.facts.tiles[0].name}, {len(xyz):,} points")
+    _save(figure, path, data, f"training scan {reading.summary.tiles[0].name}, {len(xyz):,} points")
 
 
 def _figure(panels: int, data: ActiveDataModule, legend: bool = True) -> tuple[Figure, list[Axes]]:

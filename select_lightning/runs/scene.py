@@ -7,12 +7,14 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from select_lightning.core.geometry import cell_of, mean_by
+from select_lightning.data import ActiveDataModule
 from select_lightning.datasets import Dataset
 from select_lightning.datasets.rooms import Rooms
-from select_lightning.training import ActiveDataModule, SegmentationModule
+from select_lightning.extras.propagation import propagated
+from select_lightning.geometry import Unit
+from select_lightning.geometry.points import cell_of, mean_by
+from select_lightning.training import SegmentationModule
 from select_lightning.training.inference import predicting
-from select_lightning.training.propagation import propagated
 
 
 def points_in_view(xyz: NDArray[np.float32], count: int, dataset: Dataset) -> NDArray[np.int64]:
@@ -48,12 +50,12 @@ class Scene:
     def most_labelled(cls, module: SegmentationModule, data: ActiveDataModule) -> Self:
         return cls.of(max(data.train_scans, key=data.labels.count), module, data)
 
-    def picked_voxels(self, edge: float | None) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
+    def picked_voxels(self, unit: Unit) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
         """The middle of each labelled voxel's points, and its commonest label."""
         if not len(self.labelled):
             return np.empty((0, 3)), self.labels
         xyz, labels = torch.from_numpy(self.xyz[self.labelled]), torch.from_numpy(self.labels)
-        voxel = cell_of(xyz, edge) if edge else torch.arange(len(xyz))
+        voxel = cell_of(xyz, unit.size) if unit.size else torch.arange(len(xyz))
         commonest = labels.new_empty(int(voxel.max()) + 1)
         commonest[voxel] = propagated(voxel, torch.arange(len(xyz)), labels)
         return mean_by(xyz, voxel).double().numpy(), commonest.numpy()

@@ -7,16 +7,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from select_lightning.core.files import replace_text
 from select_lightning.core.scan import IGNORE
+from select_lightning.data import ActiveDataModule
 from select_lightning.datasets.colours import css_colours
+from select_lightning.geometry import Unit
+from select_lightning.io.files import replace_text
 from select_lightning.runs.scene import Scene, points_in_view
-from select_lightning.training import ActiveDataModule
 
 POINTS, PICKS, METRES_PER_UNIT = 15_000, 2_000, 0.01
 
 
-def write_scene(path: Path, trained: Scene, unseen: Scene | None, data: ActiveDataModule, edge: float | None) -> None:
+def write_scene(path: Path, trained: Scene, unseen: Scene | None, data: ActiveDataModule, unit: Unit) -> None:
     clouds: list[dict[str, Any]] = []
 
     def add(title: str, scene: Scene) -> NDArray[np.int64]:
@@ -24,7 +25,7 @@ def write_scene(path: Path, trained: Scene, unseen: Scene | None, data: ActiveDa
         clouds.append({"title": f"{title} scan {scene.scan}", "xyz": _axes(scene.xyz[rows])})
         return rows
 
-    rows, (centres, labels) = add("Training", trained), trained.picked_voxels(edge)
+    rows, (centres, labels) = add("Training", trained), trained.picked_voxels(unit)
     picks = {"picks": {"xyz": _axes(centres[:PICKS]), "labels": labels[:PICKS].tolist()}} if len(labels) else {}
     layers = [{"title": "Picks", "cloud": 0, "labels": [IGNORE] * len(rows), **picks}] if picks else []
     layers.append(

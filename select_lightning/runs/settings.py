@@ -1,12 +1,12 @@
 """Which settings make a run the experiment it is, and how a run may grow."""
 
 import math
-from collections.abc import Iterator
 from typing import Any
 
+from select_lightning.core.described import flattened
 from select_lightning.core.errors import InputError
 
-_SECTIONS = ("seed_everything", "data", "model", "query")
+_SECTIONS = ("seed_everything", "data", "model", "query", "optimizer", "lr_scheduler")
 _OF_THE_MACHINE = ("data.root", "data.num_workers", "data.test_split", "model.engine", "model.weights_from")
 _OF_THE_TRAINER = (
     "trainer.accumulate_grad_batches",
@@ -74,14 +74,3 @@ def _experiment(config: dict[str, Any]) -> dict[str, Any]:
         for key, value in flattened(config)
         if key in _OF_THE_TRAINER or (key.split(".")[0] in _SECTIONS and key not in _OF_THE_MACHINE)
     }
-
-
-def flattened(config: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Settings under the dotted keys that users type, with classes under their short names."""
-    for key, value in config.items():
-        if key == "class_path":
-            yield prefix.rstrip("."), value.rsplit(".", 1)[1] if value.startswith("select_lightning.") else value
-        elif isinstance(value, dict) and key != "classes":
-            yield from flattened(value, prefix if key == "init_args" else f"{prefix}{key}.")
-        else:
-            yield prefix + key, value

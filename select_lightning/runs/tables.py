@@ -1,11 +1,37 @@
-"""picks.csv and rounds.csv."""
+"""picks.csv, rounds.csv and summary.json."""
 
+import json
 from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
 
 from select_lightning.active import Round
 from select_lightning.core.parallel import in_batches
-from select_lightning.formats.table import table_cell, table_text
+from select_lightning.io.files import replace_text, replacing
+from select_lightning.io.run_files import RunFiles
+from select_lightning.io.table import table_cell, table_text
 from select_lightning.labels.table import GIVEN, LabelTable
+from select_lightning.training import checkpoints
+
+
+def write_picks(files: RunFiles, labels: LabelTable, classes: Sequence[str]) -> None:
+    with replacing(files.picks) as stream:
+        stream.writelines(picks_csv(labels, classes))
+
+
+def write_progress(files: RunFiles, history: Sequence[Round], classes: Sequence[str], summary: dict[str, Any]) -> None:
+    replace_text(files.rounds, rounds_csv(history, classes))
+    replace_text(files.summary, json.dumps(summary, indent=2) + "\n")
+
+
+def write_tables_of(path: Path, files: RunFiles) -> None:
+    """For a run from Python, which leaves only its checkpoint."""
+    checkpoint = checkpoints.read(path)
+    if summary := checkpoint[checkpoints.SECTION].get("summary"):
+        data, query = checkpoint["ActiveDataModule"], checkpoint["callbacks"]["ActiveQueryCallback"]
+        (labels := LabelTable(data["surveys"]["training"]["scans"])).load_state_dict(data["labels"])
+        write_picks(files, labels, data["classes"])
+        write_progress(files, [Round.from_state(state) for state in query["history"]], data["classes"], summary)
 
 
 def picks_csv(labels: LabelTable, classes: Sequence[str]) -> Iterator[bytes]:

@@ -11,8 +11,8 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from rich.table import Column, Table
 
 from select_lightning.active import ActiveQueryCallback
-from select_lightning.active.callback import module_of
 from select_lightning.core.progress import Advance
+from select_lightning.training.module import module_of
 from select_lightning.training.scores import Scores
 
 
@@ -55,7 +55,9 @@ class Terminal:
         columns = (Column(f"{split.capitalize()} points", justify="right") for split in points)
         table = Table("Class", *columns, box=box.SIMPLE_HEAD)
         for index, name in enumerate([*classes, "ignore"]):
-            table.add_row(name, *(f"{own[index]:,} {own[index] / max(sum(own), 1):8.2%}" for own in points.values()))
+            table.add_row(
+                name, *(f"{totals[index]:,} {totals[index] / max(sum(totals), 1):8.2%}" for totals in points.values())
+            )
         self._console.print(table)
 
     def show_scores(self, scores: Scores, labelled: list[int] | None = None) -> None:
@@ -129,7 +131,7 @@ class Narrator(Callback):
             when = f" after epoch {entry.epoch}" if entry.number else ""
             score = f", at mIoU {before.miou:.1f}" if before else ""
             self.terminal.say(
-                f"Round {entry.number}{when}{score}: {entry.voxels:,} voxels, {entry.points:,} points "
+                f"Round {entry.number}{when}{score}: {entry.voxels:,} {self.query.unit.name}s, {entry.points:,} points "
                 f"({entry.total_points:,} in all), {entry.seconds:.1f} s"
             )
         self._rounds_told = len(history)

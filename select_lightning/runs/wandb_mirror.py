@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import wraps
 from itertools import islice, product
+from pathlib import Path
 from typing import Any, Concatenate, Literal, ParamSpec
 
 import numpy as np
@@ -14,15 +15,15 @@ import wandb
 from lightning.pytorch import Callback, LightningModule, Trainer
 
 from select_lightning.active import ActiveQueryCallback, Round
-from select_lightning.active.callback import module_of
+from select_lightning.core.described import flattened
 from select_lightning.core.errors import InputError
-from select_lightning.core.files import replace_text
+from select_lightning.data.module import data_of
 from select_lightning.datasets.colours import byte_colours
+from select_lightning.io.files import replace_text
 from select_lightning.runs.folder import RunFolder
 from select_lightning.runs.scene import Scene, points_in_view
-from select_lightning.runs.settings import flattened
 from select_lightning.runs.tables import rounds_table
-from select_lightning.training.data import data_of
+from select_lightning.training.module import module_of
 
 P = ParamSpec("P")
 VIEW_POINTS, VIEW_BOXES = 20_000, 500
@@ -58,6 +59,15 @@ class WandbSettings:
         raise InputError("wandb.mode is online, but W&B has no working key. Run `wandb login`, or use offline.")
 
 
+def folder_of_trial(run_dir: Path) -> Path:
+    """Each trial of a sweep gets a folder of its own, named after the agent's run."""
+    return run_dir / trial if (trial := _trial()) and run_dir.name != trial else run_dir
+
+
+def _trial() -> str | None:
+    return os.environ.get("WANDB_RUN_ID") if os.environ.get("WANDB_SWEEP_ID") else None
+
+
 def _never_fatal(hook: Callable[Concatenate["WandbMirror", P], None]) -> Callable[Concatenate["WandbMirror", P], None]:
     """The run folder is the record, so training goes on without its mirror."""
 
@@ -77,6 +87,7 @@ class WandbMirror(Callback):
     def __init__(self, settings: WandbSettings, folder: RunFolder, config: dict[str, Any], query: ActiveQueryCallback):
         self.settings, self.folder, self.config, self.query = settings, folder, config, query
         self._run: wandb.Run | None = None
+        self._has_trained = False
 
     @_never_fatal
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
@@ -98,6 +109,7 @@ class WandbMirror(Callback):
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if not self._run:
             return
+        self._has_trained = True
         module, history = module_of(trainer), self.query.history
         scores = module.scores.metrics("val") if module.scores else {}
         self._log({"epoch": trainer.current_epoch + 1, "train/loss": module.epoch_loss, **scores})
@@ -105,8 +117,11 @@ class WandbMirror(Callback):
             self._rounds_seen = len(history)
             self._log_outcome(trainer, history[-2])
             self._log_purchase(trainer)
-        elif trainer.current_epoch + 1 == trainer.max_epochs or trainer.global_step == trainer.max_steps:
-            self._log_outcome(trainer, history[-1])
+
+    @_never_fatal
+    def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if self._run and self._has_trained and self.query.is_finished(trainer):
+            self._log_outcome(trainer, self.query.history[-1])
 
     @_never_fatal
     def finish(self, failed: bool) -> None:
@@ -119,14 +134,14 @@ class WandbMirror(Callback):
 
     def _start(self, trainer: Trainer) -> None:
         if not self.folder.wandb_id.exists():
-            replace_text(self.folder.wandb_id, secrets.token_hex(6))
+            replace_text(self.folder.wandb_id, _trial() or secrets.token_hex(6))
         settings, data = self.settings, data_of(trainer)
         strategy, backbone = type(self.query.strategy).__name__, type(module_of(trainer).backbone).__name__
         if settings.mode != "online":  # even offline, W&B's service would send telemetry
             os.environ["WANDB_ERROR_REPORTING"] = "false"
         self._run = wandb.init(
             id=self.folder.wandb_id.read_text().strip(),
-            resume="allow" if settings.mode == "online" else None,
+            resume="allow",
             mode=settings.mode,
             dir=self.folder.path,
             project=settings.project,
@@ -152,8 +167,7 @@ class WandbMirror(Callback):
         histogram = wandb.plot.bar(wandb.Table(["class", "points"], counts), "class", "points", "Labelled points")
         self._log(
             {
-                "round": entry.number,
-                **{f"query/{name}": getattr(entry, name) for name in ("seconds", "voxels", "points", "total_points")},
+                **entry.metrics(),
                 **{f"query/labelled/{name}": count for name, count in counts},
                 "labelled_classes": histogram,
             }
@@ -174,7 +188,7 @@ class WandbMirror(Callback):
 
     def _view(self, trainer: Trainer) -> wandb.Object3D:
         """A training scan coloured by prediction, with a named box round each voxel bought."""
-        data, edge = data_of(trainer), self.query.voxel_size
+        data, edge = data_of(trainer), self.query.unit.size or data_of(trainer).voxel_size
         scene, names = Scene.most_labelled(module_of(trainer), data), [*data.classes, "ignore"]
         colours = byte_colours(data.dataset)
         shown = points_in_view(scene.xyz, VIEW_POINTS, data.dataset)
@@ -182,6 +196,6 @@ class WandbMirror(Callback):
         corners = np.array(list(product((-edge / 2, edge / 2), repeat=3)))
         boxes = [
             {"corners": (centre + corners).tolist(), "label": names[label], "color": colours[label].tolist()}
-            for centre, label in islice(zip(*scene.picked_voxels(self.query.edge), strict=True), VIEW_BOXES)
+            for centre, label in islice(zip(*scene.picked_voxels(self.query.unit), strict=True), VIEW_BOXES)
         ]
         return wandb.Object3D({"type": "lidar/beta", "points": points, "boxes": np.array(boxes)})

@@ -23,12 +23,12 @@ _CLASSES = {
 }
 
 
-def resolve_engine(name: EngineName, device: torch.device) -> str:
+def resolve_engine(name: EngineName, device: torch.device, spare_rows: bool = True) -> str:
     """Refuses an engine that was asked for by name and cannot run."""
     if name == "auto":
         fastest = FASTEST.get(device.type, "torch")
-        return "torch" if obstacle(fastest, device) else fastest
-    if reason := obstacle(name, device):
+        return "torch" if obstacle(fastest, device, spare_rows) else fastest
+    if reason := obstacle(name, device, spare_rows):
         raise InputError(f"model.engine is {name}, but {reason}. Set model.engine to auto to run without it.")
     return name
 
@@ -39,14 +39,16 @@ def create_engine(resolved: str) -> Engine:
     return engine
 
 
-def engine_for(name: EngineName, device: torch.device) -> Engine:
+def engine_for(name: EngineName, device: torch.device, spare_rows: bool = True) -> Engine:
     """`auto` trusts the GPU kernels only once they have matched the reference on this machine."""
-    engine = create_engine(resolve_engine(name, device))
+    engine = create_engine(resolve_engine(name, device, spare_rows))
     return ProvedEngine(engine) if name == "auto" and engine.name == "triton" else engine
 
 
-def obstacle(name: str, device: torch.device) -> str | None:
-    """Why an engine cannot run, if it cannot."""
+def obstacle(name: str, device: torch.device, spare_rows: bool = True) -> str | None:
+    """Why an engine cannot run, if it cannot. `spare_rows` is whether the backbone tolerates those."""
+    if name == "triton" and not spare_rows:
+        return "the backbone does not set tolerates_spare_rows"
     if name == "torch":
         return None
     if name == "numba":

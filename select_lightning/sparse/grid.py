@@ -5,8 +5,12 @@ from enum import Enum
 from typing import Protocol, TypeAlias
 
 import torch
-from jaxtyping import Float
+from jaxtyping import Float, Int
 from torch import Tensor, nn
+
+from select_lightning.core import keys
+from select_lightning.core.sites import Sites
+from select_lightning.sparse.neighbours import neighbours
 
 Features: TypeAlias = Float[Tensor, "sites channels"]
 
@@ -59,6 +63,23 @@ def compute_dtype(x: Tensor) -> torch.dtype:
 
 class Grid(ABC):
     """The operations on one batch's `Sites`. Each engine has a subclass, and orders the rows of a level as it likes."""
+
+    sites: Sites
+
+    def coordinates(self, level: int) -> Float[Tensor, "sites 3"]:
+        """The middle of each site's cell, in metres from its scan's lowest corner."""
+        return (keys.unpack(self._keys_of_rows(level)) + 0.5).mul(self.sites.edge * 2**level)
+
+    def scan_ids(self, level: int) -> Int[Tensor, " sites"]:
+        """The position in the batch of each site's scan."""
+        return keys.scan_of(self._keys_of_rows(level))
+
+    def neighbours(self, level: int) -> Int[Tensor, "sites 27"]:
+        """The rows of the cube of cells round each site, with itself at 13 and -1 where there is no site."""
+        return neighbours(self._keys_of_rows(level), (-1, 0, 1)).T.long()
+
+    def _keys_of_rows(self, level: int) -> Int[Tensor, " sites"]:
+        return self.sites.keys[level]
 
     @abstractmethod
     def apply(self, layer: Layer, x: Features, level: int, residual: Features | None = None) -> Features:

@@ -5,14 +5,13 @@ from select_lightning.strategies.basal import Basal
 from select_lightning.strategies.bgadl import Bgadl
 from select_lightning.strategies.core_set import CoreSet
 from select_lightning.strategies.frugal import Frugal
-from select_lightning.strategies.full import Full
 from select_lightning.strategies.hpal import Hpal
 from select_lightning.strategies.lidal import Lidal
 from select_lightning.strategies.milan import Milan
 from select_lightning.strategies.random import Random
 from select_lightning.strategies.redal import Redal
-from select_lightning.strategies.replay import Replay
 from select_lightning.strategies.select import Select
+from select_lightning.strategies.sources import Full, Replay
 from select_lightning.strategies.sqn import Sqn
 from select_lightning.strategies.ssdr import Ssdr
 from select_lightning.strategies.strategy import Need, Pool, QueryStrategy, Scorer

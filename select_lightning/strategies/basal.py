@@ -7,8 +7,8 @@ from jaxtyping import Float, Int
 from torch import Tensor
 
 from select_lightning.core.errors import require
-from select_lightning.core.geometry import cell_of, components, height_above_ground, mean_by
 from select_lightning.core.scan import Pick
+from select_lightning.geometry.points import cell_of, components, height_above_ground, mean_by
 from select_lightning.strategies.measures import distance_to_nearest, entropy, labelled_features
 from select_lightning.strategies.pooled import GROUP, Pooled
 from select_lightning.strategies.shortlist import Shortlist
@@ -20,6 +20,8 @@ GROUND = -1
 
 class Basal(Pooled):
     """Scans take turns to buy from the ground and from small, middling and large objects."""
+
+    defaults = {"query.first_round": "Basal"}  # round 0 is balanced by size too
 
     def __init__(self, bins: int = 3, ground_height: float = 0.2, cell: float = 0.25, group: int = GROUP) -> None:
         """
@@ -46,8 +48,8 @@ class Basal(Pooled):
         bounds = sizes[len(sizes) * torch.arange(1, self.bins) // self.bins] if len(sizes) else sizes
         labelled = labelled_features(pool) if pool.round_number else None
         turn_of = {scan: number + pool.round_number for number, scan in enumerate(pool.scans)}
-        for own in scan_by_scan(pool, lambda view: self._shortlist(view, bounds, labelled, turn_of, per_scan)):
-            yield from own.take(own.best(per_scan)).picks()
+        for candidates in scan_by_scan(pool, lambda view: self._shortlist(view, bounds, labelled, turn_of, per_scan)):
+            yield from candidates.take(candidates.best(per_scan)).picks()
 
     def objects(self, xyz: Float[Tensor, "points 3"]) -> tuple[Int[Tensor, " points"], Float[Tensor, " objects"]]:
         """Each point's object, or GROUND, and the sum of each object's three sides."""
@@ -78,15 +80,15 @@ class Basal(Pooled):
             queues = []
             for members in ((partition == number).nonzero()[:, 0] for number in range(self.bins + 1)):
                 if view.round_number:
-                    merit = merged_ranks(measures[:, part.own][:, members])
+                    merit = merged_ranks(measures[:, part.candidates][:, members])
                 else:  # a random object, then a random voxel of it
-                    merit = noise[part.own][members] - (owner - GROUND).bincount()[owner[members] - GROUND].log()
+                    merit = noise[part.candidates][members] - (owner - GROUND).bincount()[owner[members] - GROUND].log()
                 queues.append(members[merit.argsort(descending=True, stable=True)[:count]].tolist())
             for place in range(min(count, len(owner))):
                 turn = turn_of[part.tile.scan] + place
                 index = next(filter(None, (queues[(turn + step) % len(queues)] for step in range(len(queues))))).pop(0)
                 # Only the order counts. The fraction lets a scan's tiles take turns.
-                scores[part.own.start + index] = noise[part.own][index].sigmoid() - place
+                scores[part.candidates.start + index] = noise[part.candidates][index].sigmoid() - place
         return view.best(scores.to(voxels.sizes.device), count)
 
 

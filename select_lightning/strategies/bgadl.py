@@ -1,4 +1,4 @@
-"""BGADL (ICML 2019). Its generator belongs to training."""
+"""BGADL (ICML 2019)."""
 
 import torch
 import torch.nn.functional as F
@@ -13,6 +13,8 @@ from select_lightning.strategies.view import View
 
 class Bgadl(Scorer):
     """BALD among a random sample: the voxel about which dropout passes are sure, and disagree."""
+
+    defaults = {"model.generator": True}
 
     def __init__(self, sample: int = 2000, passes: int = 20, dropout: float = 0.3) -> None:
         """

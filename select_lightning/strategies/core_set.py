@@ -27,11 +27,11 @@ class CoreSet(Pooled):
             return view.shortlist(view.voxels, features=features, distance=distance_to_nearest(features, labelled))
 
         picked = torch.empty(0)
-        for own in scan_by_scan(pool, visit):
-            features, bound = own["features"], own["distance"].clone()
-            for _ in range(min(per_scan, len(own))):
+        for candidates in scan_by_scan(pool, visit):
+            features, bound = candidates["features"], candidates["distance"].clone()
+            for _ in range(min(per_scan, len(candidates))):
                 best = farthest(features, bound, picked)
-                bound[best], pick = -1, own.pick(best)
+                bound[best], pick = -1, candidates.pick(best)
                 if pool.affords(pick):
                     picked = torch.cat([picked, features[best, None]])
                 yield pick

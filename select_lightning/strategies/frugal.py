@@ -7,8 +7,8 @@ from jaxtyping import Float, Int
 from torch import Tensor
 
 from select_lightning.core.errors import require
-from select_lightning.core.geometry import cell_of, height_above_ground, mean_by
 from select_lightning.core.scan import Pick
+from select_lightning.geometry.points import cell_of, height_above_ground, mean_by
 from select_lightning.strategies.measures import margin
 from select_lightning.strategies.strategy import Need, Pool, Scorer
 from select_lightning.strategies.view import View
@@ -53,14 +53,14 @@ class Frugal(Scorer):
         centres, scores = view.centres(voxels), view.gumbel(voxels) - self.cost * sizes.log()
         probabilities = view.mean_probabilities(voxels) if view.round_number else None
         for part in view.parts():
-            around = cell_of(centres[part.own], NEIGHBOURHOOD * (view.edge or view.batch.voxel_size))
-            scores[part.own] += self.density * mean_by(sizes[part.own, None], around)[around, 0].log()
+            around = cell_of(centres[part.candidates], NEIGHBOURHOOD * (view.unit.size or view.batch.voxel_size))
+            scores[part.candidates] += self.density * mean_by(sizes[part.candidates, None], around)[around, 0].log()
             if probabilities is None:
                 shade = part.voxels.mean(view.batch.attributes[part.points, :1].sum(dim=1), part.voxels.points)
-                kind = _kind(centres[part.own], around.bincount()[around], shade)
-                scores[part.own] -= self.novelty * (kind.bincount()[kind] + PRIOR_OF_KIND).log()
+                kind = _kind(centres[part.candidates], around.bincount()[around], shade)
+                scores[part.candidates] -= self.novelty * (kind.bincount()[kind] + PRIOR_OF_KIND).log()
             else:
-                scores[part.own] += self._interest(probabilities[part.own], view.class_counts)
+                scores[part.candidates] += self._interest(probabilities[part.candidates], view.class_counts)
         return scores
 
     def _interest(self, probabilities: Float[Tensor, "voxels classes"], labelled: Int[Tensor, " classes"]) -> Tensor:

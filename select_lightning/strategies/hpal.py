@@ -1,4 +1,4 @@
-"""HPAL's selection (ICCV 2023). Its teacher belongs to training."""
+"""HPAL (ICCV 2023)."""
 
 from collections.abc import Sequence
 
@@ -8,7 +8,7 @@ from jaxtyping import Float, Int
 from torch import Tensor
 
 from select_lightning.core.errors import require
-from select_lightning.core.geometry import cell_of, mean_by, nearest, tree_of
+from select_lightning.geometry.points import cell_of, mean_by, nearest, tree_of
 from select_lightning.strategies.measures import margin
 from select_lightning.strategies.shortlist import Shortlist
 from select_lightning.strategies.strategy import Scorer
@@ -19,6 +19,8 @@ POINT_RADIUS, VOXEL_RADIUS = 0.2, 0.5
 
 class Hpal(Scorer):
     """The smallest margins at several scales, passing over what is near, and alike to, something already chosen."""
+
+    defaults = {"model.mean_teacher": True}
 
     def __init__(
         self,
@@ -48,20 +50,20 @@ class Hpal(Scorer):
             (part, hierarchical_margin(xyz[part.points], probabilities[part.points], self.levels))
             for part in view.parts()
         )
-        return -torch.cat([part.voxels.mean(own, part.voxels.points) for part, own in margins])
+        return -torch.cat([part.voxels.mean(of_part, part.voxels.points) for part, of_part in margins])
 
     def shortlist(self, view: View, count: int) -> Shortlist:
         if not self.suppress:
             return super().shortlist(view, count)
         voxels, scores, kept = view.voxels, self.score(view), []
         centres, features = view.centres(voxels), view.mean_features(voxels)
-        radius = self.radius or (VOXEL_RADIUS if view.edge else POINT_RADIUS)
+        radius = self.radius or (VOXEL_RADIUS if view.unit.size else POINT_RADIUS)
         for part in view.parts():
             # With one voxel a scan, this round's picks alone could never suppress anything.
             known = view.labelled_voxels
-            earlier = known[((known.scan == part.voxels.scan[0]) & bool(view.edge)).nonzero()[:, 0]]
+            earlier = known[((known.scan == part.voxels.scan[0]) & bool(view.unit.size)).nonzero()[:, 0]]
             before = view.centres(earlier), view.mean_features(earlier)
-            order = scores[part.own].argsort(descending=True, stable=True) + part.own.start
+            order = scores[part.candidates].argsort(descending=True, stable=True) + part.candidates.start
             kept.append(order[unsuppressed(centres[order], features[order], before, radius, self.similarity, count)])
         chosen = torch.cat(kept)
         return view.shortlist(voxels[chosen], score=scores[chosen])

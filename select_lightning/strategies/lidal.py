@@ -13,9 +13,9 @@ from scipy.spatial import KDTree
 from torch import Tensor
 
 from select_lightning.core.errors import require
-from select_lightning.core.geometry import tree_of
 from select_lightning.core.scan import Pick, sequence_of
-from select_lightning.core.voxels import Voxels
+from select_lightning.geometry.points import tree_of
+from select_lightning.geometry.voxels import Voxels
 from select_lightning.strategies.pooled import SHORTLIST, require_shortlist
 from select_lightning.strategies.shortlist import Shortlist
 from select_lightning.strategies.strategy import Need, Pool, QueryStrategy
@@ -76,18 +76,21 @@ class Lidal(QueryStrategy):
     def select(self, pool: Pool, per_scan: int) -> Iterator[Pick]:
         size, doubtful, agreed = max(self.shortlist, per_scan), [], []
         tiles = chain.from_iterable(pool.map(lambda view: self._frames(view, pool), recorded_order=True))
-        frames = (_joined(list(own)) for _, own in groupby(tiles, key=lambda frame: frame.voxels.scans[0]))
+        frames = (_joined(list(result)) for _, result in groupby(tiles, key=lambda frame: frame.voxels.scans[0]))
         for _, sequence in groupby(frames, key=lambda frame: sequence_of(frame.voxels.scans[0])):
             for frame, others in windows(sequence, self.window):
-                own = compared(frame, others, self.match_distance)
-                doubtful.append(own.take(own.best(size)))
+                result = compared(frame, others, self.match_distance)
+                doubtful.append(result.take(result.best(size)))
                 if self.pseudo_labels:
-                    agreed.append(_most_agreed(frame, own, pool, size))
+                    agreed.append(_most_agreed(frame, result, pool, size))
 
         found = Shortlist.joined(doubtful)
         picks = [found.pick(index) for index in spread_out(found, self.radius, per_scan)]
         asked = {(pick.scan, int(pick.points[0])) for pick in picks}
-        found, guesses = Shortlist.joined(own for own, _ in agreed), [guess for _, own in agreed for guess in own]
+        found, guesses = (
+            Shortlist.joined(result for result, _ in agreed),
+            [guess for _, result in agreed for guess in result],
+        )
         for index in spread_out(found, self.radius, per_scan):
             if ((pick := found.pick(index)).scan, int(pick.points[0])) not in asked:
                 yield replace(pick, guesses=guesses[index])
@@ -104,8 +107,8 @@ class Lidal(QueryStrategy):
         for part in view.parts():
             pose, points = pool.pose(part.tile.scan), part.voxels.points + part.points.start
             xyz = batch.xyz[points].cpu().double() @ pose[:3, :3].T + pose[:3, 3]
-            own = view.shortlist(Voxels(points, voxels.sizes[part.own], voxels.scan[part.own]))
-            frames.append(Frame(own, xyz, total[points].cpu() / self.passes))
+            kept = view.shortlist(Voxels(points, voxels.sizes[part.candidates], voxels.scan[part.candidates]))
+            frames.append(Frame(kept, xyz, total[points].cpu() / self.passes))
         return frames
 
 
@@ -126,12 +129,12 @@ def windows(frames: Iterable[Frame], reach: int) -> Iterator[tuple[Frame, list[F
 
 def compared(frame: Frame, others: list[Frame], distance: float) -> Shortlist:
     """The frame's voxels with their mean divergence as `score`, their mean entropy as `rank`, and their `centre`."""
-    own = frame.probabilities
-    total, divergence, matches = own.clone(), torch.zeros(len(own)), torch.zeros(len(own))
+    mine = frame.probabilities
+    total, divergence, matches = mine.clone(), torch.zeros(len(mine)), torch.zeros(len(mine))
     for other in others:
         found = other.tree.query(frame.xyz.numpy(), distance_upper_bound=distance, workers=torch.get_num_threads())[1]
         matched = torch.from_numpy(found < len(other.xyz)).nonzero()[:, 0]
-        ours, theirs = own[matched] + EPSILON, other.probabilities[found[matched.numpy()]]
+        ours, theirs = mine[matched] + EPSILON, other.probabilities[found[matched.numpy()]]
         divergence[matched] += (ours * (ours / (theirs + EPSILON)).log()).sum(dim=1)
         total[matched] += theirs
         matches[matched] += 1
@@ -174,12 +177,14 @@ def spread_out(found: Shortlist, radius: float, per_scan: int) -> list[int]:
     return [index for index in order if index in chosen]
 
 
-def _most_agreed(frame: Frame, own: Shortlist, pool: Pool, size: int) -> tuple[Shortlist, list[Tensor]]:
+def _most_agreed(frame: Frame, candidates: Shortlist, pool: Pool, size: int) -> tuple[Shortlist, list[Tensor]]:
     """The lowest divergence above 0 that was not pseudo-labelled last time, and the classes predicted there."""
-    last_time = own.members.max(torch.isin(own.points, pool.pseudo_labelled(own.scans[0])).float()) > 0
-    fresh = ((own["score"] > 0) & ~last_time).nonzero()[:, 0]
-    chosen = fresh[own["score"][fresh].argsort(stable=True)[:size]]
-    kept, members = own.take(chosen), own.members[chosen]
+    last_time = (
+        candidates.members.max(torch.isin(candidates.points, pool.pseudo_labelled(candidates.scans[0])).float()) > 0
+    )
+    fresh = ((candidates["score"] > 0) & ~last_time).nonzero()[:, 0]
+    chosen = fresh[candidates["score"][fresh].argsort(stable=True)[:size]]
+    kept, members = candidates.take(chosen), candidates.members[chosen]
     guesses = frame.probabilities[members.points].argmax(dim=1).split(members.sizes.tolist())
     reversed_order = {**kept.values, "score": -kept["score"], "rank": -kept["rank"]}
     return replace(kept, values=reversed_order), list(guesses[: len(chosen)])

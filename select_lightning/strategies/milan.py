@@ -1,12 +1,15 @@
-"""MILAN (2024). Its propagation belongs to training."""
+"""MILAN (2024)."""
+
+from collections.abc import Sequence
 
 import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from select_lightning.core.clusters import MAX_CLUSTERS, Clusters
 from select_lightning.core.errors import require
-from select_lightning.core.voxels import rank_within
+from select_lightning.extras import Extra, Propagation
+from select_lightning.geometry.clusters import MAX_CLUSTERS, Clusters
+from select_lightning.geometry.voxels import rank_within
 from select_lightning.strategies.strategy import Need, Scorer
 from select_lightning.strategies.view import View
 
@@ -14,13 +17,24 @@ from select_lightning.strategies.view import View
 class Milan(Scorer):
     """The voxel nearest the centre of the largest cluster that has no label. It asks no model."""
 
+    defaults = {"data.propagate_over": 50}
+
     def __init__(self, clusters: int = 50) -> None:
         """
         Args:
             clusters: In each scan. `data.propagate_over` must be the same, or null.
         """
         require(1 <= clusters <= MAX_CLUSTERS, "query.strategy.clusters", clusters, f"from 1 to {MAX_CLUSTERS:,}")
-        self.clusters = clusters
+        self.clusters, self.defaults = clusters, {"data.propagate_over": clusters}
+
+    def require_fitting(self, extras: Sequence[Extra]) -> None:
+        for count in (extra.clusters for extra in extras if isinstance(extra, Propagation)):
+            require(
+                count == self.clusters,
+                "data.propagate_over",
+                count,
+                f"{self.clusters}, as query.strategy.clusters is, or null",
+            )
 
     @property
     def needs(self) -> frozenset[Need]:

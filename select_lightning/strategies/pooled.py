@@ -34,12 +34,12 @@ class Pooled(QueryStrategy):
         if len(groups) == 1:
             return self.select_among(pool, per_scan)
         each = int(min(pool.allowance / len(groups) + 1, per_scan * self.group))
-        ranked = [list(islice(filter(pool.affords, self.select_among(own, per_scan)), each)) for own in groups]
+        ranked = [list(islice(filter(pool.affords, self.select_among(part, per_scan)), each)) for part in groups]
         return filter(None, chain.from_iterable(zip_longest(*ranked)))
 
 
 def shortlists(pool: Pool, visit: Callable[[View], Shortlist], count: int) -> Shortlist:
-    return Shortlist.joined(own.take(own.best(count)) for own in scan_by_scan(pool, visit))
+    return Shortlist.joined(candidates.take(candidates.best(count)) for candidates in scan_by_scan(pool, visit))
 
 
 def require_shortlist(size: int) -> int:

@@ -8,9 +8,9 @@ from jaxtyping import Float, Int
 from torch import Tensor
 
 from select_lightning.core.errors import require
-from select_lightning.core.geometry import k_means, nearest
 from select_lightning.core.scan import Pick
-from select_lightning.core.voxels import rank_within
+from select_lightning.geometry.points import k_means, nearest
+from select_lightning.geometry.voxels import rank_within
 from select_lightning.strategies.measures import entropy
 from select_lightning.strategies.pooled import GROUP, SHORTLIST, Pooled, Quota, require_shortlist, shortlists
 from select_lightning.strategies.shortlist import Shortlist
@@ -68,13 +68,13 @@ class Redal(Pooled):
         most_added = CAP * self.surface_weight if colour is None else CAP * self.colour_weight + self.surface_weight / 3
         for part in view.parts():
             # Neighbours are slow to find, and matter only for a voxel that they could lift into the shortlist.
-            own = scores[part.own]
-            near = (own >= own.topk(min(size, len(own))).values[-1] - most_added).nonzero()[:, 0]
+            of_part = scores[part.candidates]
+            near = (of_part >= of_part.topk(min(size, len(of_part))).values[-1] - most_added).nonzero()[:, 0]
             voxels, own_colour = part.voxels[near], None if colour is None else colour[part.points]
             terms = [
                 self._terms(view.batch.xyz[part.points], own_colour, some) for some in voxels.points.split(1 << 16)
             ]
-            own[near] += voxels.mean(torch.cat(terms))
+            of_part[near] += voxels.mean(torch.cat(terms))
         coloured = torch.full_like(scores, colour is not None, dtype=torch.bool)
         return view.best(scores, size, features=view.mean_features(view.voxels), coloured=coloured)
 

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from select_lightning.core.errors import require
 from select_lightning.core.scan import Pick
-from select_lightning.core.voxels import Voxels
+from select_lightning.geometry.voxels import Voxels
 from select_lightning.strategies.random import Random
 from select_lightning.strategies.shortlist import Shortlist
 from select_lightning.strategies.strategy import Need, Pool, QueryStrategy, scan_by_scan
@@ -84,17 +84,17 @@ class Select(QueryStrategy):
         shortlist = max(self.shortlist or SHORTLIST_PER_PICK * per_scan, per_scan) if 3 in self.stages else per_scan
         subset = max(self.subset, shortlist if 2 in self.stages else per_scan) if self.stages != {1} else per_scan
         labelled = pool.class_counts
-        for own in scan_by_scan(pool, lambda view: self._shortlist(view, subset, shortlist)):
+        for candidates in scan_by_scan(pool, lambda view: self._shortlist(view, subset, shortlist)):
             if 3 not in self.stages:
-                yield from own.take(own.best(per_scan)).picks()
+                yield from candidates.take(candidates.best(per_scan)).picks()
                 continue
             if 2 in self.stages:  # a scan of several tiles has a list from each
-                own = own.take(own.best(shortlist).sort().values)
-            counts, taken = own["counts"], torch.zeros(len(own), dtype=torch.bool)
-            for _ in range(min(per_scan, len(own))):
+                candidates = candidates.take(candidates.best(shortlist).sort().values)
+            counts, taken = candidates["counts"], torch.zeros(len(candidates), dtype=torch.bool)
+            for _ in range(min(per_scan, len(candidates))):
                 best = int(class_balance(labelled, counts).masked_fill(taken, -1).argmax())
                 taken[best] = True
-                if pool.affords(pick := own.pick(best)):
+                if pool.affords(pick := candidates.pick(best)):
                     # Predicted classes stand in until the oracle answers, which is after the round.
                     labelled = labelled + counts[best]
                 yield pick

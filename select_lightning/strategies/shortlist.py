@@ -11,7 +11,7 @@ from jaxtyping import Int
 from torch import Tensor
 
 from select_lightning.core.scan import Pick
-from select_lightning.core.voxels import Voxels
+from select_lightning.geometry.voxels import Voxels
 
 
 @dataclass(frozen=True)
@@ -59,8 +59,8 @@ class Shortlist:
         return self["score"].argsort(descending=True, stable=True)[:count]
 
     def by_scan(self) -> Iterator[Self]:
-        for _, own in groupby(range(len(self)), key=self.scans.__getitem__):
-            yield self.take(list(own))
+        for _, numbers in groupby(range(len(self)), key=self.scans.__getitem__):
+            yield self.take(list(numbers))
 
     def pick(self, index: int) -> Pick:
         start = int(self.members.starts[index])

@@ -4,4 +4,6 @@ from select_lightning.strategies.random import Random
 
 
 class Sqn(Random):
-    """SQN picks at random. The method is its query head and its class weights, which its overlay switches on."""
+    """SQN picks at random. The method is its query head and its class weights, which it switches on."""
+
+    defaults = {"model.backbone": "SqnNet", "model.class_weights": "inverse_sqrt"}

@@ -7,7 +7,7 @@ from jaxtyping import Float, Int
 from torch import Tensor
 
 from select_lightning.core.scan import IGNORE, Pick
-from select_lightning.core.voxels import Voxels
+from select_lightning.geometry.voxels import Voxels
 from select_lightning.strategies.pooled import Pooled, Quota, shortlists
 from select_lightning.strategies.shortlist import Shortlist
 from select_lightning.strategies.strategy import Pool
@@ -43,7 +43,7 @@ def uncertainty(
     return voxels.mean(signed) * voxels.sizes, dominant
 
 
-def reasoned(clouds: list[Float[Tensor, "points 3"]], features: Float[Tensor, "nodes channels"]) -> Tensor:
+def mixed_over_graph(clouds: list[Float[Tensor, "points 3"]], features: Float[Tensor, "nodes channels"]) -> Tensor:
     """One hop over a graph whose edges weaken with the distance between two regions and between their shapes."""
     centres = torch.stack([(xyz.amin(dim=0) + xyz.amax(dim=0)) / 2 for xyz in clouds]).double()
     centred = [xyz - centre for xyz, centre in zip(clouds, centres, strict=True)]
@@ -80,6 +80,6 @@ def _candidates(view: View, shares: Float[Tensor, " classes"], size: int) -> Sho
         view.batch.xyz[nodes.points].split(nodes.sizes.tolist()),
     )
     for scan in best.scan.unique().tolist():
-        own = (nodes.scan == scan).nonzero()[:, 0]
-        features[own] = reasoned([clouds[index] for index in own.tolist()], features[own])
+        in_scan = (nodes.scan == scan).nonzero()[:, 0]
+        features[in_scan] = mixed_over_graph([clouds[index] for index in in_scan.tolist()], features[in_scan])
     return view.shortlist(best, score=scores[chosen], features=features[: len(best)])

@@ -1,14 +1,16 @@
 """What a strategy is, and what it is given."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from enum import Enum, auto
-from typing import Protocol, Self, TypeVar
+from typing import Any, Protocol, Self, TypeVar
 
 from jaxtyping import Float, Int
 from torch import Generator, Tensor
 
+from select_lightning.core.described import Described
 from select_lightning.core.scan import Pick
+from select_lightning.extras import Extra
 from select_lightning.strategies.shortlist import Shortlist
 from select_lightning.strategies.view import View
 
@@ -63,8 +65,18 @@ class Pool(Protocol):
         """The rows of the raw file that the last round pseudo-labelled."""
 
 
-class QueryStrategy(ABC):
+class QueryStrategy(Described, ABC):
     """Decides what to label next. It keeps no state between rounds."""
+
+    defaults: Mapping[str, Any] = {}
+    """The rest of its method, as settings by their dotted keys. They apply wherever the user has not chosen."""
+
+    def extras(self) -> list[Extra]:
+        """What it adds to training that has no setting."""
+        return []
+
+    def require_fitting(self, extras: Sequence[Extra]) -> None:
+        """Refuse to run beside training that would contradict it."""
 
     @property
     def needs(self) -> frozenset[Need]:
@@ -87,8 +99,8 @@ class Scorer(QueryStrategy):
         return view.best(self.score(view), count)
 
     def select(self, pool: Pool, per_scan: int) -> Iterator[Pick]:
-        for own in scan_by_scan(pool, lambda view: self.shortlist(view, per_scan)):
-            yield from own.take(own.best(per_scan)).picks()
+        for candidates in scan_by_scan(pool, lambda view: self.shortlist(view, per_scan)):
+            yield from candidates.take(candidates.best(per_scan)).picks()
 
     def select_across(self, pool: Pool, per_scan: int | None) -> Iterator[Pick]:
         """The best of all scans first, as many as the allowance could pay for. `per_scan` None sets no quota."""
@@ -96,8 +108,8 @@ class Scorer(QueryStrategy):
         count = min(per_scan or wanted, wanted)
         kept: list[Shortlist] = []
         held = 0
-        for own in scan_by_scan(pool, lambda view: self.shortlist(view, count)):
-            kept.append(own.take(own.best(count)))
+        for candidates in scan_by_scan(pool, lambda view: self.shortlist(view, count)):
+            kept.append(candidates.take(candidates.best(count)))
             if (held := held + len(kept[-1])) > 2 * wanted:
                 kept, held = [_best_of(kept, wanted)], wanted
         yield from _best_of(kept, wanted).picks()

@@ -6,7 +6,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from select_lightning.core.geometry import clustering, k_means
+from select_lightning.geometry.points import clustering, k_means
 from select_lightning.strategies.view import View
 
 SubsetRule: TypeAlias = Literal["variance", "random", "kmeans", "kmeans++", "gmm"]
@@ -26,10 +26,10 @@ def subset_scores(view: View, rule: SubsetRule, size: int) -> Float[Tensor, " vo
         return scores
     features = view.mean_features(view.voxels)
     for part in view.parts():
-        if len(rows := features[part.own]) > size:
+        if len(rows := features[part.candidates]) > size:
             centres = _centres(rows, rule, size, view.generator(part.tile.name).initial_seed())
             # Where two centres share their nearest voxel, chance fills the place.
-            scores[part.own][torch.cdist(centres.to(rows), rows).argmin(dim=1).unique()] += 1
+            scores[part.candidates][torch.cdist(centres.to(rows), rows).argmin(dim=1).unique()] += 1
     return scores
 
 

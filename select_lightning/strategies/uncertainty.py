@@ -30,7 +30,7 @@ class _Capped(Scorer):
         voxels, cap = view.voxels, torch.empty_like(view.voxels.sizes)
         for part in view.parts():
             ranked = part.voxels.sizes.sort(descending=True).values
-            cap[part.own] = ranked[int(DENSEST_SHARE * len(ranked))].clamp(max=MAX_POINTS)
+            cap[part.candidates] = ranked[int(DENSEST_SHARE * len(ranked))].clamp(max=MAX_POINTS)
         place = torch.arange(len(voxels.points), device=cap.device) - voxels.starts[voxels.voxel_of_member]
         return super().shortlist(replace(view, voxels=voxels.where(place < cap[voxels.voxel_of_member])), count)
 

@@ -13,8 +13,9 @@ from select_lightning.core.scan import Batch, Pick
 from select_lightning.core.seeds import generator_for
 from select_lightning.core.sites import Encoding
 from select_lightning.core.tile import Tile
-from select_lightning.core.voxels import Voxels
-from select_lightning.formats.cloud import RGB
+from select_lightning.geometry.units import Unit, Voxel
+from select_lightning.geometry.voxels import Voxels
+from select_lightning.io.cloud import RGB
 from select_lightning.strategies.shortlist import Shortlist
 
 
@@ -32,7 +33,7 @@ class Part:
     tile: Tile
     points: slice
     """Its rows of the batch."""
-    own: slice
+    candidates: slice
     """Its rows of the view's voxels."""
     voxels: Voxels
     """Those voxels, with points counted from the start of this part."""
@@ -48,8 +49,7 @@ class View:
     """The unlabelled voxels: the candidates."""
     model: Model
     seed: int
-    edge: float | None = 0.25
-    """Of a voxel, in metres. None when each point is a voxel of its own."""
+    unit: Unit = field(default_factory=Voxel)
     attribute_names: Sequence[str] = ("intensity",)
     round_number: int = 1
     class_counts: Int[Tensor, " classes"] = field(default_factory=lambda: torch.zeros(1))
@@ -61,7 +61,7 @@ class View:
 
     @cached_property
     def labelled_voxels(self) -> Voxels:
-        return Voxels.of_labelled(self.batch, self.edge)
+        return self.unit.labelled(self.batch)
 
     @property
     def colour(self) -> Float[Tensor, "points 3"] | None:
@@ -95,8 +95,8 @@ class View:
         counts = self.voxels.scan.bincount(minlength=len(batch.tiles)).tolist()
         for tile, start, size, count in zip(batch.tiles, batch.starts, batch.sizes, counts, strict=True):
             if count:
-                own = self.voxels[torch.arange(first, first + count, device=batch.xyz.device)]
-                local = Voxels(own.points - start, own.sizes, own.scan)
+                members = self.voxels[torch.arange(first, first + count, device=batch.xyz.device)]
+                local = Voxels(members.points - start, members.sizes, members.scan)
                 yield Part(tile, slice(start, start + size), slice(first, first + count), local)
             first += count
 

@@ -1,7 +1,5 @@
-"""The LightningModule and the DataModule."""
+"""The LightningModule, with its losses, optimiser, scores and checkpoints."""
 
-from select_lightning.training.augmentation import Augmentation
-from select_lightning.training.data import ActiveDataModule
 from select_lightning.training.module import SegmentationModule
 
-__all__ = ["ActiveDataModule", "Augmentation", "SegmentationModule"]
+__all__ = ["SegmentationModule"]

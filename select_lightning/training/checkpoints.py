@@ -8,14 +8,14 @@ import torch
 from lightning.pytorch.plugins import TorchCheckpointIO
 
 from select_lightning.core.errors import InputError
-from select_lightning.core.files import replacing
+from select_lightning.io.files import replacing
 
 FORMAT_VERSION = 3
 SECTION = "select_lightning"
 
 
-def stamp(checkpoint: dict[str, Any], **facts: object) -> None:
-    checkpoint.setdefault(SECTION, {}).update(format_version=FORMAT_VERSION, **facts)
+def stamp(checkpoint: dict[str, Any], **entries: object) -> None:
+    checkpoint.setdefault(SECTION, {}).update(format_version=FORMAT_VERSION, **entries)
 
 
 def upgrade(checkpoint: object, name: str) -> None:
@@ -40,7 +40,9 @@ def upgrade(checkpoint: object, name: str) -> None:
                 sums = survey["checksums"].view(-1, 2)
                 survey["checksums"] = torch.cat([sums, ~sums[:, :1]], dim=1)
         if query:
+            seconds = checkpoint["callbacks"].pop("Recorder", {}).get("seconds", {})
             query.update(epochs_done=checkpoint["epoch"] + 1, steps_done=checkpoint["global_step"])
+            query.update(seconds=seconds, stopped_at_limit=None)
 
 
 def read(path: Path) -> dict[str, Any]:
@@ -61,6 +63,16 @@ def read(path: Path) -> dict[str, Any]:
     except (KeyError, TypeError, AttributeError):
         raise damaged from None
     return checkpoint
+
+
+def config_of(checkpoint: dict[str, Any], path: Path) -> dict[str, Any]:
+    config: dict[str, Any] | None = checkpoint[SECTION].get("config")
+    if config is None:
+        raise InputError(
+            f"Checkpoint {path} was saved from Python by an earlier release, and holds no config. "
+            "Open it with a Trainer."
+        )
+    return config
 
 
 class AtomicCheckpointIO(TorchCheckpointIO):

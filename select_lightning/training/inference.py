@@ -1,8 +1,9 @@
 """Using a module that is being trained without disturbing its training."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 import torch
 from jaxtyping import Float, Int
@@ -10,19 +11,22 @@ from torch import Tensor
 
 from select_lightning.core.scan import IGNORE, Batch, Scan
 from select_lightning.core.sites import Encoding
-from select_lightning.training.module import SegmentationModule
-from select_lightning.training.tiles import Tiler
+from select_lightning.data.source import Tiler
+
+if TYPE_CHECKING:
+    from select_lightning.training.module import SegmentationModule
 
 
 @dataclass(frozen=True)
 class Predictor:
     """The backbone runs in the Trainer's precision; what it returns is float32, so that scores do not tie."""
 
-    module: SegmentationModule
+    module: "SegmentationModule"
 
     def encode(self, batch: Batch, dropout: bool = False) -> Encoding:
-        self.module.backbone.dropout.train(dropout)
-        with self.module.trainer.precision_plugin.forward_context():
+        for layer in self.module.backbone.dropouts:
+            layer.train(dropout)
+        with self._precision():
             encoding = self.module.encode(batch)
         return Encoding(encoding.features.float(), encoding.site_of_point)
 
@@ -32,7 +36,7 @@ class Predictor:
 
     def predict(self, batch: Batch) -> Int[Tensor, " points"]:
         """What validation scores."""
-        with self.module.trainer.precision_plugin.forward_context():
+        with self._precision():
             classes: Tensor = self.module(batch.to(self.module.device))
         return classes.cpu()
 
@@ -40,28 +44,33 @@ class Predictor:
         """A class and its probability for each row of a scan's file. IGNORE and 0 where it is no point."""
         labels = torch.full((len(scan.xyz) + scan.blank_rows,), IGNORE)
         confidence = torch.zeros(len(labels))
+        for rows, logits, sites in self.by_tile(scan, tiler):
+            labels[rows], confidence[rows] = logits.argmax(dim=1)[sites], logits.softmax(dim=1).amax(dim=1)[sites]
+        return labels, confidence
+
+    def by_tile(self, scan: Scan, tiler: Tiler) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+        """On the CPU: each tile's rows of the file, the logits of its sites, and those rows' sites."""
         for part in tiler.tiles_of(scan) if len(scan.xyz) else ():
             batch = Batch.of([part], tiler.voxel_size)
-            with self.module.trainer.precision_plugin.forward_context():
+            with self._precision():
                 encoding = self.module.encode(batch.to(self.module.device))
                 logits = self.module.classifier(encoding.features)
-            own = ~batch.in_margin(batch.xyz)
-            rows, sites = part.rows[own], encoding.site_of_point.cpu()[own]
-            labels[rows], confidence[rows] = (
-                logits.argmax(dim=1).cpu()[sites],
-                logits.float().softmax(dim=1).amax(dim=1).cpu()[sites],
-            )
-        return labels, confidence
+            inside = ~batch.in_margin(batch.xyz)
+            yield part.rows[inside], logits.float().cpu(), encoding.site_of_point.cpu()[inside]
+
+    def _precision(self) -> AbstractContextManager[Any]:
+        return trainer.precision_plugin.forward_context() if (trainer := self.module._trainer) else nullcontext()
 
 
 @contextmanager
-def predicting(module: SegmentationModule) -> Iterator[Predictor]:
+def predicting(module: "SegmentationModule") -> Iterator[Predictor]:
     """Evaluation mode without gradients. Every layer's mode and the random state are put back afterwards."""
     modes = [(layer, layer.training) for layer in module.modules()]
     devices = [module.device] if module.device.type == "cuda" else []
     module.eval()
     try:
-        with torch.no_grad(), torch.random.fork_rng(devices):
+        # Triton launches on the current device.
+        with torch.no_grad(), torch.random.fork_rng(devices), torch.cuda.device(devices[0] if devices else -1):
             yield Predictor(module)
     finally:
         for layer, training in modes:

@@ -3,40 +3,60 @@
 import math
 import os
 import signal
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any, Literal, Self, get_args
 
+import numpy as np
 import torch
 from jaxtyping import Float, Int
 from lightning.pytorch import LightningModule, Trainer
 from lightning.pytorch.strategies import DDPStrategy
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
+from numpy.typing import ArrayLike, NDArray
 from torch import Tensor, nn
 from torchmetrics.classification import MulticlassConfusionMatrix
 
+from select_lightning.core.described import Described, build, class_path, flattened, loaded_class
 from select_lightning.core.errors import InputError, require
 from select_lightning.core.scan import IGNORE, Batch
 from select_lightning.core.seeds import seed_for
 from select_lightning.core.sites import Encoding
+from select_lightning.data import staging
+from select_lightning.data.files import ScanFile
+from select_lightning.data.module import ActiveDataModule, data_of
+from select_lightning.data.source import Tiler
+from select_lightning.extras import Extra, switched_on
+from select_lightning.extras.extra import LabelledFeatures
 from select_lightning.models import SPVCNN, Backbone
 from select_lightning.sparse import Engine, EngineName, engine_for, resolve_engine
-from select_lightning.training import checkpoints, staging
-from select_lightning.training.data import ActiveDataModule, data_of
-from select_lightning.training.generator import FeatureGenerator
+from select_lightning.training import checkpoints
+from select_lightning.training.inference import predicting
 from select_lightning.training.losses import ClassWeights, class_weights, segmentation_loss
 from select_lightning.training.new_classes import follow_classes
 from select_lightning.training.optimiser import carry_over, optimiser_for
 from select_lightning.training.scores import Scores
-from select_lightning.training.teacher import Teacher, teacher_loss
 from select_lightning.training.warm_start import warm_start
 
 PRECISIONS = ("32-true", "16-mixed", "bf16-mixed")
+_OPEN_SETTINGS = {"class_weights": "none", "mean_teacher": False, "generator": False}
+"""What these are where neither the user nor the strategy has chosen."""
 SCALED_INPUTS, SCALED_ATTRIBUTE = {"x": 0.02, "y": 0.02, "z": 1.0}, 4.0
 
 
-class SegmentationModule(LightningModule):
+@dataclass
+class Prediction:
+    """For each row of a file. One that is no point has the label -1."""
+
+    path: Path
+    labels: Int[Tensor, " rows"]
+    confidence: Float[Tensor, " rows"]
+    error: Exception | None = None
+    """Why the file has no labels, if it has none."""
+
+
+class SegmentationModule(Described, LightningModule):
     """A backbone and a linear classifier, trained on the labelled points and scored on all points."""
 
     def __init__(
@@ -55,17 +75,19 @@ class SegmentationModule(LightningModule):
         dampening: float = 0.0,
         cosine_steps: int | None = None,
         lovasz: float = 1.0,
-        class_weights: ClassWeights = "none",
+        class_weights: ClassWeights | None = None,
         scale_inputs: bool = False,
-        mean_teacher: bool = False,
+        mean_teacher: bool | None = None,
         teacher_decay: float = 0.955,
         teacher_threshold: float = 0.75,
-        generator: bool = False,
+        generator: bool | None = None,
+        extras: list[Extra] | None = None,
     ) -> None:
-        """
+        """The strategy chooses the backbone, `class_weights`, `mean_teacher` and `generator` where they are unset.
+
         Args:
             classes: The class names, as `ActiveDataModule.classes` gives them.
-            backbone: SPVCNN, MinkNet or SqnNet.
+            backbone: One of our networks, or the import path of your own class.
             engine: What computes the sparse convolutions. `auto` is numba on a CPU, and triton on a GPU that has it.
             lr: The peak learning rate.
             lr_per_sample: Multiply `lr` by the scans in a step.
@@ -80,10 +102,11 @@ class SegmentationModule(LightningModule):
             lovasz: The weight of the Lovasz-softmax loss.
             class_weights: Weigh the cross-entropy by the share of each class among the labels.
             scale_inputs: Bring coordinates and attributes to similar sizes.
-            mean_teacher: Also learn from unlabelled points, as HPAL does.
+            mean_teacher: Also learn from unlabelled points, from a moving average of the model.
             teacher_decay: How much of itself the teacher keeps in a step.
             teacher_threshold: The confidence from which its guess is trained on.
-            generator: Also train the classifier on features from BGADL's generator.
+            generator: Also train the classifier on generated features.
+            extras: What else to add to training, such as a loss of your own.
         """
         super().__init__()
         require(engine in get_args(EngineName), "model.engine", engine, f"one of {get_args(EngineName)}")
@@ -98,14 +121,18 @@ class SegmentationModule(LightningModule):
         for name, value in {"weight_decay": weight_decay, "clip_norm": clip_norm, "lovasz": lovasz}.items():
             require(value >= 0, f"model.{name}", value, "0 or more")
         require(cosine_steps is None or cosine_steps >= 1, "model.cosine_steps", cosine_steps, "at least 1, or null")
-        self.save_hyperparameters(ignore="backbone", logger=False)
+        self.save_hyperparameters(ignore=["backbone", "extras"], logger=False)
         self.classes, self.engine = list(classes), engine
-        self.backbone = backbone or SPVCNN()
-        self.classifier = nn.Linear(self.backbone.out_channels, len(classes))
-        self.teacher = Teacher(self.backbone, self.classifier) if mean_teacher else None
-        self.generator = FeatureGenerator(self.backbone.out_channels, len(classes)) if generator else None
         self.input_factors: Tensor | None
-        self.register_buffer("input_factors", torch.ones(self.backbone.in_channels) if scale_inputs else None)
+        self._set_backbone(backbone or SPVCNN())
+        self._unset = {name for name, value in {**self.hparams, "backbone": backbone}.items() if value is None}
+        self._extras_of_user, self._extras_of_run, self.extras = list(extras or ()), list[Extra](), list[Extra]()
+        self._take({})
+        self.tiler: Tiler | None = None
+        """How scans become the network's input, once that is known from the data or a checkpoint."""
+        self.make_optimizer: Callable[[Iterable[nn.Parameter]], torch.optim.Optimizer] | None = None
+        self.make_scheduler: Callable[[torch.optim.Optimizer], Any] | None = None
+        """The command line's --optimizer and --lr_scheduler."""
         self.confusion = MulticlassConfusionMatrix(len(classes), ignore_index=IGNORE, validate_args=False)
         self.scores: Scores | None = None
         """The result of the latest validation; None from the start of a training epoch until it is validated."""
@@ -116,6 +143,68 @@ class SegmentationModule(LightningModule):
         self._steps_before: int | None = None
         self._engines: dict[tuple[str, torch.device], Engine] = {}
 
+    @classmethod
+    def load_from_checkpoint(cls, checkpoint_path: str | Path, map_location: Any = None, **settings: Any) -> Self:  # type: ignore[override]
+        """Nothing has to be restated, and no code runs from the file: a class of your own must be imported already."""
+        checkpoint = checkpoints.read(path := Path(checkpoint_path).expanduser())
+        config, hyperparameters = checkpoint[checkpoints.SECTION].get("config", {}), checkpoint["hyper_parameters"]
+        stored = {
+            **config.get("model", hyperparameters),
+            "classes": hyperparameters["classes"],
+            "engine": "auto",
+            "extras": None,
+        }
+        kind = loaded_class(stored.pop("class_path")) if "class_path" in stored else cls
+        strict, *_ = settings.pop("strict", True), settings.pop("weights_only", None)
+        module: Self = (cls if issubclass(cls, kind) else kind)(
+            **build({name: value for name, value in stored.items() if name not in settings}), **settings
+        )
+        module.load_weights(checkpoint, path, strict is not False)
+        if config:
+            data = ActiveDataModule(
+                **build({name: value for name, value in config["data"].items() if name != "augmentation"})
+            )
+            data.calibrate_as(checkpoint["ActiveDataModule"])
+            module.tiler = data.tiler
+        return module.to(map_location) if isinstance(map_location, str | torch.device) else module
+
+    def load_weights(self, checkpoint: dict[str, Any], path: Path, strict: bool = True) -> None:
+        self.on_load_checkpoint(checkpoint)
+        try:
+            self.load_state_dict(checkpoint["state_dict"], strict)
+        except RuntimeError:
+            model = checkpoint[checkpoints.SECTION].get("config", {}).get("model", {})
+            network = ", ".join(f"{key} {value}" for key, value in flattened(model, "model.") if "backbone" in key)
+            raise InputError(
+                f"The weights in {path} fit only the network they were trained with: {network or 'name its backbone'}."
+            ) from None
+
+    def segment(self, points: ArrayLike | Tensor) -> NDArray[np.float32]:
+        """From rows of x, y, z and the data set's attributes, as a file has them, to each class's probability.
+
+        A row that is no point, such as one with a NaN, gets NaN.
+        """
+        if self.tiler is None:
+            raise InputError(
+                "This model has seen no data. Fit it, or load a checkpoint that says what it was trained on."
+            )
+        scan = self.tiler.dataset.scan_of_array(
+            points.numpy(force=True) if isinstance(points, Tensor) else np.asarray(points)
+        )
+        probabilities = torch.full((len(scan.xyz) + scan.blank_rows, len(self.classes)), torch.nan)
+        with predicting(self) as predictor:
+            for rows, logits, sites in predictor.by_tile(scan, self.tiler):
+                probabilities[rows] = logits.softmax(dim=1)[sites]
+        return probabilities.numpy()
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """As a config has them."""
+        subclass = {} if type(self) is SegmentationModule else {"class_path": class_path(type(self))}
+        chosen = {name: self.hparams[name] for name in _OPEN_SETTINGS}
+        given = {name: value for name, value in self.arguments.items() if name != "classes"}
+        return {**subclass, **given, **chosen, "backbone": self.backbone.description}
+
     @property
     def engine_in_use(self) -> str:
         return self._engine.name
@@ -123,7 +212,7 @@ class SegmentationModule(LightningModule):
     @property
     def _engine(self) -> Engine:
         if (key := (self.engine, self.device)) not in self._engines:
-            self._engines[key] = engine_for(self.engine, self.device)
+            self._engines[key] = engine_for(self.engine, self.device, self.backbone.tolerates_spare_rows)
         return self._engines[key]
 
     @property
@@ -131,8 +220,8 @@ class SegmentationModule(LightningModule):
         """The mean loss of this epoch's steps. None after a resume from the very end of the epoch."""
         return float(torch.stack(self._epoch_losses).mean()) if self._epoch_losses else None
 
-    def encode(self, batch: Batch, backbone: Backbone | None = None) -> Encoding:
-        sites = staging.sites_of(batch, self._engine.voxelise)
+    def encode(self, batch: Batch, backbone: nn.Module | None = None) -> Encoding:
+        sites = replace(staging.sites_of(batch, self._engine.voxelise), edge=batch.voxel_size)
         if self.input_factors is not None:
             sites = replace(sites, inputs=sites.inputs * self.input_factors)
         return self._engine.encode(backbone or self.backbone, sites)
@@ -143,11 +232,45 @@ class SegmentationModule(LightningModule):
         logits: Tensor = self.classifier(encoding.features)
         return logits.argmax(dim=1)[encoding.site_of_point]
 
-    def join(self, trainer: Trainer) -> None:
-        """Take a Trainer's device and precision, to predict before it runs or without it running."""
-        self.trainer = trainer
-        trainer.accelerator.setup_device(trainer.strategy.root_device)  # Triton launches on the current device
-        self.to(trainer.strategy.root_device)
+    def take_defaults(self, defaults: Mapping[str, Any], data: ActiveDataModule, extras: Sequence[Extra] = ()) -> None:
+        """A strategy's settings, by their dotted keys, wherever the user has chosen none; and its extras."""
+        wanted = loaded_class(defaults.get("model.backbone", "SPVCNN"))
+        if "backbone" in self._unset and (type(self.backbone), self.backbone.in_channels) != (wanted, data.in_channels):
+            with torch.random.fork_rng([]):
+                torch.manual_seed(data.seed)  # as if it had been made right after seed_everything
+                self._set_backbone(wanted(in_channels=data.in_channels))
+        self._extras_of_run = list(extras)
+        self._take({key.partition(".")[2]: value for key, value in defaults.items()}, data)
+
+    def _take(self, defaults: Mapping[str, Any], data: ActiveDataModule | None = None) -> None:
+        self.hparams.update(
+            {name: defaults.get(name, usual) for name, usual in _OPEN_SETTINGS.items() if name in self._unset}
+        )
+        clusters = data and (defaults.get("propagate_over") if data.propagate_over == "auto" else data.propagate_over)
+        before = {extra.name: extra for extra in self.extras}
+        for name in before:
+            delattr(self, name)
+        self.extras.clear()
+        for extra in [
+            *switched_on({**self.hparams, "propagate_over": clusters}),
+            *self._extras_of_run,
+            *self._extras_of_user,
+        ]:
+            if (earlier := before.get(extra.name)) and earlier.description == extra.description:
+                extra = earlier
+            else:
+                extra.attach(self)
+            require(not hasattr(self, extra.name), "The name of an extra", extra.name, "one that nothing else has")
+            self.add_module(extra.name, extra)
+            self.extras.append(extra)
+
+    def _set_backbone(self, backbone: Backbone) -> None:
+        self.backbone, self.classifier = backbone, nn.Linear(backbone.out_channels, len(self.classes))
+        self.register_buffer(
+            "input_factors", torch.ones(backbone.in_channels) if self.hparams["scale_inputs"] else None
+        )
+        for extra in getattr(self, "extras", ()):
+            extra.attach(self)
 
     def initialise(self, data: ActiveDataModule) -> None:
         """What a fresh run's weights take from the data and from `weights_from`, once."""
@@ -156,18 +279,16 @@ class SegmentationModule(LightningModule):
             self.input_factors.copy_(torch.tensor([seen[name] / units[name] for name in units]))
         if (source := self.hparams["weights_from"]) and self.inherited_classes is None:
             self.inherited_classes = warm_start(self, Path(source).expanduser(), self.classes, seen)
-        self.begin_round()
 
-    def begin_round(self) -> None:
-        if self.teacher:
-            self.teacher.follow(self, decay=0)
+    def begin_round(self, number: int, labelled_features: LabelledFeatures) -> None:
+        for extra in self.extras:
+            extra.begin_round(self, number, labelled_features)
 
     def setup(self, stage: str) -> None:
-        self.require_supported(self.trainer, data_of(self.trainer))
-
-    def on_fit_start(self) -> None:
-        if self.trainer.ckpt_path is None:
-            self.initialise(data_of(self.trainer))
+        self.require_supported(self.trainer, data := data_of(self.trainer))
+        self.tiler = data.tiler
+        if stage == "fit":
+            data.feed.extras = self.extras
 
     def require_supported(self, trainer: Trainer, data: ActiveDataModule) -> None:
         device, inputs = trainer.strategy.root_device.type, data.in_channels
@@ -181,13 +302,13 @@ class SegmentationModule(LightningModule):
             # A spawned or forked process would take the labels with it when it ends.
             plain = type(strategy) is DDPStrategy and strategy._start_method == "popen"
             require(plain, "trainer.strategy", type(strategy).__name__, "plain ddp on several devices")
-        resolve_engine(self.engine, trainer.strategy.root_device)
+        resolve_engine(self.engine, trainer.strategy.root_device, self.backbone.tolerates_spare_rows)
 
     def teardown(self, stage: str) -> None:
         self._engines.clear()  # CUDA graphs hold memory, and cannot be copied or pickled
 
     def on_train_start(self) -> None:
-        if self.trainer.ckpt_path:
+        if self.trainer.ckpt_path and not (self.make_optimizer or self.make_scheduler):
             carry_over(self.hparams, self.trainer, data_of(self.trainer).batch_size, self._steps_before)
         if self.trainer.world_size > 1:  # Lightning's handler starts a collective that the other ranks may never join
             signal.signal(signal.SIGTERM, lambda number, frame: os._exit(128 + number))
@@ -215,19 +336,18 @@ class SegmentationModule(LightningModule):
             # index_select, because the gradient of [] is summed in no fixed order on a CPU.
             features = encoding.features.index_select(0, encoding.site_of_point[batch.labelled])
             loss = self._loss(features, batch.labels)
-            if self.generator:
-                loss = loss + self.generator.loss(features, batch.labels, self.classifier)
         if batch.guesses is not None:
             loss = loss + self._loss_on_all(encoding, batch.guesses)
-        if self.teacher:
-            loss = loss + self._loss_from_teacher(self.teacher, encoding, batch)
+        for extra in self.extras:
+            if (added := extra.loss(self, batch, encoding)) is not None:
+                loss = loss + added
         self._epoch_losses.append(loss.detach())
         return loss
 
     def optimizer_step(self, *args: Any, **kwargs: Any) -> None:
         super().optimizer_step(*args, **kwargs)
-        if self.teacher:
-            self.teacher.follow(self, self.hparams["teacher_decay"])
+        for extra in self.extras:
+            extra.after_step(self)
 
     def _loss(
         self, features: Tensor, labels: Int[Tensor, " rows"], counts: Int[Tensor, " rows"] | None = None
@@ -246,13 +366,6 @@ class SegmentationModule(LightningModule):
         pairs, counts = (encoding.site_of_point * classes + labels)[labels != IGNORE].unique(return_counts=True)
         return self._loss(encoding.features.index_select(0, pairs // classes), pairs % classes, counts)
 
-    def _loss_from_teacher(self, teacher: Teacher, encoding: Encoding, batch: Batch) -> Float[Tensor, ""]:
-        with torch.no_grad():
-            plain = self.encode(replace(batch, motion=None, distortion=None, sites=None), teacher.backbone)
-            taught = teacher.classifier(plain.features)[plain.site_of_point]
-        logits = self.classifier(encoding.features).index_select(0, encoding.site_of_point)
-        return teacher_loss(logits, taught, batch.label_of_point() == IGNORE, self.hparams["teacher_threshold"])
-
     def on_train_epoch_end(self) -> None:
         if (loss := self.epoch_loss) is None:
             return
@@ -270,6 +383,16 @@ class SegmentationModule(LightningModule):
     def test_step(self, batch: Batch) -> None:
         self.validation_step(batch)
 
+    def predict_step(self, file: ScanFile) -> Prediction:
+        assert self.tiler
+        try:
+            if isinstance(file.content, Exception):
+                raise file.content
+            with predicting(self) as predictor:
+                return Prediction(file.path, *predictor.label(file.content[1], self.tiler))
+        except (InputError, OSError) as error:
+            return Prediction(file.path, torch.empty(0), torch.empty(0), error)
+
     def on_validation_epoch_end(self) -> None:
         self._conclude_scores("val")
 
@@ -282,10 +405,21 @@ class SegmentationModule(LightningModule):
         self.log_dict(self.scores.metrics(prefix), sync_dist=True)
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
-        weights = [
-            weight for name, weight in self.named_parameters() if not name.startswith(("teacher.", "generator."))
-        ]
-        return optimiser_for(weights, self.hparams, self.trainer, data_of(self.trainer).batch_size)
+        weights, batch_size = (
+            [weight for weight in self.parameters() if weight.requires_grad],
+            data_of(self.trainer).batch_size,
+        )
+        ours = optimiser_for(
+            weights, self.hparams, self.trainer, batch_size, scheduled=not (self.make_optimizer or self.make_scheduler)
+        )
+        optimizer = self.make_optimizer(weights) if self.make_optimizer else ours["optimizer"]
+        if not self.make_scheduler:
+            return optimizer if self.make_optimizer else ours
+        scheduler = self.make_scheduler(optimizer)
+        return {
+            "optimizer": optimizer,
+            "lr_scheduler": {"scheduler": scheduler, "monitor": getattr(scheduler, "monitor", None)},
+        }
 
     def configure_gradient_clipping(
         self,
@@ -297,16 +431,35 @@ class SegmentationModule(LightningModule):
         self.clip_gradients(optimizer, limit, gradient_clip_algorithm)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        steps = self.trainer.num_training_batches
-        checkpoints.stamp(checkpoint, steps_per_epoch=steps, inputs=self._inputs_as_seen(data_of(self.trainer)))
+        data = data_of(self.trainer)
+        checkpoints.stamp(
+            checkpoint, steps_per_epoch=self.trainer.num_training_batches, inputs=self._inputs_as_seen(data)
+        )
+        checkpoint[checkpoints.SECTION].setdefault("config", {"data": data.arguments, "model": self.settings})
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoints.upgrade(checkpoint, "The checkpoint")
         if self._trainer and self._trainer.state.fn == "fit":
-            follow_classes(checkpoint, self.classes)
+            follow_classes(
+                checkpoint, self.classes, [name for name, weight in self.named_parameters() if weight.requires_grad]
+            )
+        self._take_extras_of(checkpoint)
         saved = list(checkpoint["hyper_parameters"]["classes"])
         require(self.classes == saved, "The list of classes", self.classes, f"the checkpoint's: {saved}")
         self._steps_before = checkpoint[checkpoints.SECTION]["steps_per_epoch"]
+
+    def _take_extras_of(self, checkpoint: dict[str, Any]) -> None:
+        """A run goes on with the extras that it had. Those of one that is only used need not be there."""
+        had = {name: checkpoint["hyper_parameters"].get(name, usual) for name, usual in _OPEN_SETTINGS.items()}
+        if any(self.hparams[name] != had[name] for name in self._unset & had.keys()):
+            self._take(had, data_of(self._trainer) if self._trainer else None)
+        if not (self._trainer and self._trainer.state.fn == "fit"):
+            parts = {name.partition(".")[0] for name in self.state_dict()}
+            checkpoint["state_dict"] = {
+                name: value
+                for name, value in checkpoint["state_dict"].items()
+                if name.partition(".")[0] in {*parts, "input_factors"}
+            }
 
     def _inputs_as_seen(self, data: ActiveDataModule) -> dict[str, float]:
         """What the network gets for a metre, and for an attribute's full value."""
@@ -314,3 +467,10 @@ class SegmentationModule(LightningModule):
         return (
             units if self.input_factors is None else {name: SCALED_INPUTS.get(name, SCALED_ATTRIBUTE) for name in units}
         )
+
+
+def module_of(trainer: Trainer) -> SegmentationModule:
+    module = trainer.lightning_module
+    if not isinstance(module, SegmentationModule):
+        raise InputError("ActiveQueryCallback needs a SegmentationModule as the model.")
+    return module

@@ -9,8 +9,11 @@ from torch import Tensor
 from select_lightning.core.classes import match_classes
 
 
-def follow_classes(checkpoint: dict[str, Any], classes: Sequence[str]) -> None:
-    """A new class starts as the mean of the others, so it is not predicted before it has been learnt."""
+def follow_classes(checkpoint: dict[str, Any], classes: Sequence[str], optimised: Sequence[str]) -> None:
+    """A new class starts as the mean of the others, so it is not predicted before it has been learnt.
+
+    `optimised` names the optimiser's parameters, in its order.
+    """
     before = list(checkpoint["hyper_parameters"]["classes"])
     if before == list(classes):
         return
@@ -28,7 +31,7 @@ def follow_classes(checkpoint: dict[str, Any], classes: Sequence[str]) -> None:
         elif name == "generator.generator.0.weight":  # its last inputs say which class to make
             weights[name] = torch.cat([values[:, : -len(before)], moved(values[:, -len(before) :].T).T], dim=1)
     for optimizer in checkpoint.get("optimizer_states", ()):
-        for number in optimizer["param_groups"][-1]["params"][-2:]:  # the classifier's come last
+        for number in (place for place, name in enumerate(optimised) if name.startswith("classifier.")):
             state = optimizer["state"].get(number, {})
             state |= {name: moved(values) for name, values in state.items() if torch.is_tensor(values) and values.dim()}
     checkpoint["hyper_parameters"]["classes"] = list(classes)

@@ -6,7 +6,6 @@ from typing import Any
 
 import torch
 from lightning.pytorch import Trainer
-from lightning.pytorch.utilities.types import OptimizerLRSchedulerConfig
 
 LR_FLOOR = 0.001
 
@@ -19,14 +18,21 @@ def lr_factor(step: int, warmup_steps: int, all_steps: float) -> float:
 
 
 def optimiser_for(
-    weights: Iterable[torch.nn.Parameter], settings: Mapping[str, Any], trainer: Trainer, batch_size: int
-) -> OptimizerLRSchedulerConfig:
+    weights: Iterable[torch.nn.Parameter],
+    settings: Mapping[str, Any],
+    trainer: Trainer,
+    batch_size: int,
+    scheduled: bool,
+) -> Any:
     lr, decay = _peak_lr(settings, trainer, batch_size), settings["weight_decay"]
     optimizer: torch.optim.Optimizer
     if settings["optimizer"] == "adamw":
         optimizer = torch.optim.AdamW(weights, lr, (settings["momentum"], 0.999), weight_decay=decay, foreach=True)
     else:
         optimizer = torch.optim.SGD(weights, lr, settings["momentum"], settings["dampening"], decay)
+
+    if not scheduled:
+        return {"optimizer": optimizer}
 
     def factor(step: int) -> float:
         if half_period := settings["cosine_steps"]:

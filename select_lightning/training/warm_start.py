@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 from select_lightning.core.errors import InputError
-from select_lightning.core.words import spoken
+from select_lightning.core.words import name_key
 from select_lightning.training import checkpoints
 
 _STEM = "backbone.stem.0.weight"
@@ -23,22 +23,23 @@ def warm_start(module: nn.Module, path: Path, classes: Sequence[str], inputs: Ma
     ]
     if shapes[0] != shapes[1]:
         raise InputError(
-            f"model.weights_from names {path}, whose network is another. "
+            f"model.weights_from names {path}, which holds a different network. "
             "Set model.backbone and its width as they were there."
         )
     own |= {name: given[name] for name in shapes[0]}
 
     # An input that the other run lacked starts without effect, and one in other units is converted.
     before = checkpoint[checkpoints.SECTION]["inputs"]
-    own[_STEM] = torch.zeros_like(own[_STEM])
-    for index, (name, scale) in enumerate(inputs.items()):
-        if name in before:
-            own[_STEM][:, index] = given[_STEM][:, list(before).index(name)] * (before[name] / scale)
+    if _STEM in own:
+        own[_STEM] = torch.zeros_like(own[_STEM])
+        for index, (name, scale) in enumerate(inputs.items()):
+            if name in before:
+                own[_STEM][:, index] = given[_STEM][:, list(before).index(name)] * (before[name] / scale)
 
-    row_of = {spoken(name): row for row, name in enumerate(checkpoint["hyper_parameters"]["classes"])}
-    shared = [name for name in classes if spoken(name) in row_of]
+    row_of = {name_key(name): row for row, name in enumerate(checkpoint["hyper_parameters"]["classes"])}
+    shared = [name for name in classes if name_key(name) in row_of]
     for key in ("classifier.weight", "classifier.bias"):
         for name in shared:
-            own[key][classes.index(name)] = given[key][row_of[spoken(name)]]
+            own[key][classes.index(name)] = given[key][row_of[name_key(name)]]
     module.load_state_dict(own)
     return shared

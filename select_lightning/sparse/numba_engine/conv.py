@@ -9,9 +9,7 @@ from numpy.typing import NDArray
 from select_lightning.sparse.numba_engine.arrays import Floats, Indices, Longs, empty
 from select_lightning.sparse.numba_engine.bfloat16 import pair_rows, paired_columns, paired_inputs
 from select_lightning.sparse.numba_engine.compiler import compiled, next_task, parallel
-from select_lightning.sparse.numba_engine.norm import activate, copy_with_moments, repeated
-from select_lightning.sparse.numba_engine.pairs import GRANULE, Pairs
-from select_lightning.sparse.numba_engine.tiles import (
+from select_lightning.sparse.numba_engine.microkernels import (
     HAS_BFLOAT16,
     MASK_BITS,
     MOST_ROWS,
@@ -21,6 +19,8 @@ from select_lightning.sparse.numba_engine.tiles import (
     gather_rows,
     tile_for,
 )
+from select_lightning.sparse.numba_engine.norm import activate, copy_with_moments, repeated
+from select_lightning.sparse.numba_engine.pairs import GRANULE, Pairs
 
 BLOCK_FLOATS = 1 << 15
 """A block of output rows stays in the cache while all offsets pass over it."""

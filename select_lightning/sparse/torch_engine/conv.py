@@ -10,8 +10,8 @@ from jaxtyping import Float, Int
 from torch import Tensor
 
 from select_lightning.sparse.grid import Features, Kernel
+from select_lightning.sparse.neighbours import ABSENT
 from select_lightning.sparse.torch_engine.memory import Scratch, empty
-from select_lightning.sparse.torch_engine.neighbours import ABSENT
 
 # On a CPU the rows gathered for one offset should fit the cache, while a GPU wants few launches.
 CPU_BLOCK_ROWS, GPU_BLOCK_ROWS = 1 << 14, 1 << 18

@@ -7,9 +7,9 @@ from jaxtyping import Float
 from torch import Tensor
 
 from select_lightning.sparse.grid import Features, Layer
+from select_lightning.sparse.triton_engine.block_sizes import conv_tile, weight_gradient_tile
 from select_lightning.sparse.triton_engine.norm import activate, running_moments
 from select_lightning.sparse.triton_engine.table import Table
-from select_lightning.sparse.triton_engine.tiles import conv_tile, weight_gradient_tile
 
 
 @triton.jit

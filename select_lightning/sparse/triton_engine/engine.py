@@ -5,9 +5,9 @@ from torch import Tensor, is_grad_enabled, nn
 from select_lightning.core.sites import Encoding, Sites
 from select_lightning.sparse.engine import Engine
 from select_lightning.sparse.grid import compute_dtype
+from select_lightning.sparse.triton_engine.block_sizes import whole_tiles
 from select_lightning.sparse.triton_engine.graph import CapturedStep
 from select_lightning.sparse.triton_engine.grid import padded, run
-from select_lightning.sparse.triton_engine.tiles import whole_tiles
 
 HEADROOM = 1.15
 """Capacities exceed the batch that set them by this factor, so that a run captures only a few times."""

@@ -9,7 +9,7 @@ from jaxtyping import Int
 from torch import Tensor
 
 from select_lightning.core.keys import AXIS_BITS
-from select_lightning.sparse.triton_engine.tiles import TILE_ROWS
+from select_lightning.sparse.triton_engine.block_sizes import TILE_ROWS
 
 
 def _mask_bits() -> tuple[int, ...]:

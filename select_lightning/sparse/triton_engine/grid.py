@@ -91,5 +91,8 @@ class TritonGrid(Grid):
         rows = torch.where((shares > 0) & (fine.numbers < fine.live)[:, None], coarse.row_of_site[sources], -1)
         return mix(x, Mixer(rows, shares, fine, coarse, level), to_fine=True)
 
+    def _keys_of_rows(self, level: int) -> Int[Tensor, " sites"]:
+        raise TypeError("A backbone that reads the grid's sites cannot set tolerates_spare_rows.")
+
     def _ancestors(self, level: int) -> Int[Tensor, " rows"]:
         return self.sites.ancestors(level)[self.levels[0].site_of_row]

@@ -7,7 +7,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 from select_lightning.sparse.grid import Features, Layer
-from select_lightning.sparse.triton_engine.tiles import row_tile
+from select_lightning.sparse.triton_engine.block_sizes import row_tile
 
 REDUCING_PROGRAMS = 1024
 """Enough to fill any GPU, and few enough that their atomic sums cost little."""

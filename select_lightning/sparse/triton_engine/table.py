@@ -6,8 +6,8 @@ import triton.language as tl
 from jaxtyping import Int
 from torch import Tensor
 
+from select_lightning.sparse.triton_engine.block_sizes import TILE_ROWS
 from select_lightning.sparse.triton_engine.geometry import Level
-from select_lightning.sparse.triton_engine.tiles import TILE_ROWS
 
 
 @triton.jit

@@ -1,3 +1,0 @@
-# What BGADL adds to training. Without it the method is BALD.
-model:
-  generator: true

@@ -1,3 +1,0 @@
-# What HPAL adds to training.
-model:
-  mean_teacher: true

@@ -1,0 +1,1 @@
+"""Files: point clouds and tables, the cache, and writing that survives a crash."""
