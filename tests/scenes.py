@@ -47,6 +47,8 @@ class Written:
 class Scene:
     allowance, round_number, unit, names = math.inf, 1, Voxel(1.0), ("a", "b", "c", "d", "e")
 
+    answers = math.inf
+
     def __init__(self, scans, model=None, poses=None, seed=0, **settings):
         self.points, self.scans, self.model, self.poses, self.seed = (
             scans,

@@ -123,8 +123,8 @@ from select_lightning import ActiveQueryCallback
 from select_lightning.cli.experiment import Experiment
 from select_lightning.cli.main import main
 
-start = ActiveQueryCallback.start
-ActiveQueryCallback.start = lambda self, *parts: (time.sleep(0 if self.history else 12), start(self, *parts))
+start = ActiveQueryCallback._first_round
+ActiveQueryCallback._first_round = lambda *parts: (time.sleep(12), start(*parts))
 if sys.argv[1] == "command":
     sys.exit(main([*sys.argv[2:], "--trainer.strategy=DDPStrategy", "--trainer.strategy.timeout=0:00:08"]))
 parts, strategy = Experiment("fit", sys.argv[3:]), DDPStrategy(timeout=timedelta(seconds=8))

@@ -33,7 +33,7 @@ from select_lightning.strategies.shortlist import Shortlist
 from select_lightning.strategies.ssdr import mixed_over_graph, uncertainty
 
 FLAT, TORN, UNSURE, OTHER = (0.34, 0.33, 0.33), (0.5, 0.5, 0), (0.6, 0.3, 0.1), (0.01, 0.98, 0.01)
-NO_RULE = ("Need", "Pool", "QueryStrategy", "Scorer", "View", "Full", "Replay", "Sqn")
+NO_RULE = ("Need", "Pool", "QueryStrategy", "Scorer", "View", "Full", "Replay", "Sqn", "Curious")
 METHODS = [name for name in strategies.__all__ if name not in NO_RULE]
 
 
@@ -393,3 +393,14 @@ def test_a_random_subset_and_no_stage_at_all_are_random():
         == scene.picked(Select(stages=[]), 3)
         == scene.picked(Random(), 3)
     )
+
+
+def test_curious_asks_where_it_is_unsure_of_a_rare_class():
+    points = [
+        *at("rare", 0, (0.1, 0.44, 0.46)),
+        *at("common", 3, (0.5, 0.5, 0)),
+        *crowd(400),
+        *crowd(300, y=5.5, z=9.5),
+    ]
+    picks = [Scene({"a": points}, seed=seed).picked(strategies.Curious())[0] for seed in range(30)]
+    assert picks.count("rare") > picks.count("common") and picks.count("rare") > 3 * picks.count("crowd")

@@ -49,7 +49,7 @@ def own(tmp_path_factory):
 def test_picks_name_rows_of_the_raw_file_and_names_stay_text(own):
     picks = rows(own / "run" / "picks.csv")
     assert {row["scan"] for row in picks} == {"day1/a", "day1/b", "'-day2/a"}
-    assert list(rows(own / "run" / "rounds.csv")[0])[-3:] == ["wall", "ground", "'=box $x^$"]
+    assert list(rows(own / "run" / "rounds.csv")[0])[-4:-1] == ["wall", "ground", "'=box $x^$"]
     cells = {}
     for row in picks:
         point, (xyz, part) = int(row["point"]), downloads.cloud(row["scan"][-1])

@@ -50,6 +50,8 @@ def test_the_layout_of_format_3(finished):
         "scores",
         "mixed",
         "given",
+        "unanswered",
+        "purity",
     }
     assert set(first["scores"]) == {"miou", "miou_present", "miou_commonest_class", "iou", "support"}
     shapes = {
@@ -88,7 +90,7 @@ def as_format_2(run):
     }
     query["finished"] = False
     for entry in query["history"]:
-        del entry["given"]
+        del entry["given"], entry["unanswered"], entry["purity"]
     torch.save(checkpoint, path)
     (run / "config.yaml").write_text(yaml.safe_dump(config, sort_keys=False))
 

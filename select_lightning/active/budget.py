@@ -17,8 +17,11 @@ class Budget:
     per_round: int | None = None
     includes_first_round: bool = False
     share: float | None = None
+    answers: int | None = None
+    """For the whole run, round 0 included."""
 
     def __post_init__(self) -> None:
+        require(self.answers is None or self.answers >= 1, "query.answers", self.answers, "at least 1, or null")
         require(self.share is None or 0 < self.share <= 1, "query.share", self.share, "above 0 and at most 1, or null")
         require(self.total is None or self.total >= 0, "query.budget", self.total, "0 or more, or null for no cap")
         require(self.per_round is None or self.per_round >= 1, "query.round_budget", self.per_round, "above 0, or null")
@@ -36,12 +39,18 @@ class Budget:
             caps.append(math.ceil(left / rounds_left) if history and not self.per_round else left)
         return min(caps, default=math.inf)
 
+    def answers_for(self, history: Sequence[Round], rounds_left: int) -> float:
+        """The next round's even share of those that are left."""
+        if self.answers is None:
+            return math.inf
+        return math.ceil((self.answers - sum(entry.voxels for entry in history)) / rounds_left)
+
 
 def passed_over(pick: Pick, allowance: float) -> bool:
     return len(pick.points) > allowance
 
 
-def afford(picks: Iterable[Pick], allowance: float) -> list[Pick]:
+def afford(picks: Iterable[Pick], allowance: float, answers: float = math.inf) -> list[Pick]:
     """Take picks until one does not fit. A pick larger than the whole allowance is passed over.
 
     Pseudo-labels cost nothing.
@@ -54,6 +63,6 @@ def afford(picks: Iterable[Pick], allowance: float) -> list[Pick]:
         left -= cost
         if left >= 0:
             taken.append(pick)
-        if left <= 0:
+        if left <= 0 or (answers := answers - (pick.guesses is None)) <= 0:
             break
     return taken

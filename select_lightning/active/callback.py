@@ -1,7 +1,7 @@
 """The callback that buys labels between epochs."""
 
 import time
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -20,13 +20,14 @@ from select_lightning.core.errors import InputError, require, require_between
 from select_lightning.core.progress import Progress, silent
 from select_lightning.data import ActiveDataModule
 from select_lightning.data.module import data_of
-from select_lightning.geometry.units import Point, Unit, Voxel
+from select_lightning.geometry.units import Point, Segment, Unit, Voxel
 from select_lightning.io.run_files import RunFiles
 from select_lightning.labels.answers.store import AnswerStore
 from select_lightning.strategies import QueryStrategy, Select
 from select_lightning.training import SegmentationModule, checkpoints
 from select_lightning.training.inference import Predictor, predicting
 from select_lightning.training.module import module_of
+from select_lightning.training.scores import Scores
 
 
 class ActiveQueryCallback(Described, Callback):
@@ -44,11 +45,12 @@ class ActiveQueryCallback(Described, Callback):
         round_budget: int | None = None,
         oracle: Literal["ground_truth", "human"] = "ground_truth",
         budget_includes_first_round: bool = False,
-        unit: Literal["voxel", "point"] | Unit = "voxel",
+        unit: Literal["voxel", "point", "segment"] | Unit = "voxel",
         share: float | None = None,
         max_scans: int | None = None,
         answers_from: str | None = None,
         labels_from_files: bool = False,
+        answers: int | None = None,
     ) -> None:
         """
         Args:
@@ -56,22 +58,25 @@ class ActiveQueryCallback(Described, Callback):
             voxel_size: The edge of the voxel that is labelled, in metres.
             first_round: Picks round 0; the strategy chooses if unset. It can use a model only with `weights_from`.
             per_scan: The units that a round picks in each scan. Null ranks all scans together, and needs `share`.
-            every_n_epochs: The epochs between queries.
+            every_n_epochs: The epochs between queries. With 0 all come before training, which needs a quick model.
             rounds: The queries after round 0.
             budget: The points that all queries together may buy, or null for no cap. Round 0 is not charged.
             round_budget: The points that one query may buy. Unset, the rounds share what is left evenly.
             oracle: Who answers: the data set's label files, or people, for whom the run stops at each round.
             budget_includes_first_round: Charge round 0 too, so that runs which start differently end equal.
-            unit: What is picked: a voxel, a single point, or the import path of your own class.
+            unit: What is picked: a voxel, a single point, a segment, or the import path of your own class.
             share: Of all training points, for the whole run. Each round may buy an equal part, round 0 too.
             max_scans: Each round picks from a random sample of this many scans.
             answers_from: Another run's folder. All of its labels become round 0.
             labels_from_files: Start from the labels that training scans already have, and ask people about the rest.
+            answers: The answers that the whole run may ask for, round 0 included. It replaces `per_scan`.
         """
         require(0 < voxel_size <= 100, "query.voxel_size", voxel_size, "above 0 and at most 100 metres")
-        for name, value in {"per_scan": per_scan, "every_n_epochs": every_n_epochs, "max_scans": max_scans}.items():
+        for name, value in {"per_scan": per_scan, "max_scans": max_scans}.items():
             require_between(f"query.{name}", value, 1)
         require_between("query.rounds", rounds, 0)
+        require_between("query.every_n_epochs", every_n_epochs, 0)
+        per_scan = per_scan or (answers and 1)
         self.strategy = strategy or Select()
         self.first_round = first_round or build(
             {"class_path": self.strategy.defaults.get("query.first_round", "Random")}
@@ -82,7 +87,9 @@ class ActiveQueryCallback(Described, Callback):
                 bool(per_scan or share), "query.per_scan", None, "a number, unless query.share says what a round buys"
             )
         self.budget = (
-            Budget(budget, round_budget, budget_includes_first_round, share) if self.source.is_bought else Budget()
+            Budget(budget, round_budget, budget_includes_first_round, share, answers)
+            if self.source.is_bought
+            else Budget()
         )
         self.asks_people, oracles = oracle == "human", ["ground_truth", "human"][: 1 + self.source.has_queries]
         require(oracle in oracles, "query.oracle", oracle, " or ".join(oracles))
@@ -92,7 +99,13 @@ class ActiveQueryCallback(Described, Callback):
             True,
             "false unless query.oracle is human",
         )
-        self.unit = unit if isinstance(unit, Unit) else Voxel(voxel_size) if unit == "voxel" else Point()
+        self.unit = (
+            unit
+            if isinstance(unit, Unit)
+            else Point()
+            if unit == "point"
+            else {"voxel": Voxel, "segment": Segment}[unit](voxel_size)
+        )
         self.per_scan, self.answers_from, self.labels_from_files = per_scan, answers_from, labels_from_files
         self.every_n_epochs, self.rounds = every_n_epochs, rounds * self.source.has_queries
         self.run_dir: Path | None = None
@@ -110,10 +123,15 @@ class ActiveQueryCallback(Described, Callback):
         """After how many finished epochs each query runs. None follows the last epoch: its labels would go unused."""
         done = [entry.epoch for entry in self.history[1:]]
         first = max(max(done, default=0) + self.every_n_epochs, self.epochs_done)
-        end = first + (self.rounds - len(done)) * self.every_n_epochs
-        if trainer.max_epochs not in (None, -1):
-            end = min(end, trainer.max_epochs or 0)
-        return [*done, *range(first, end, self.every_n_epochs)]
+        planned = (first + count * self.every_n_epochs for count in range(self.rounds - len(done)))
+        return [
+            *done,
+            *(epoch for epoch in planned if trainer.max_epochs in (None, -1) or epoch < (trainer.max_epochs or 0)),
+        ]
+
+    def answers(self, trainer: Trainer) -> float:
+        """That the next round may ask for."""
+        return self.budget.answers_for(self.history, max(len(self.query_epochs(trainer)) + 1 - len(self.history), 1))
 
     def allowance(self, trainer: Trainer, data: ActiveDataModule) -> float:
         """What the next round may buy."""
@@ -141,6 +159,10 @@ class ActiveQueryCallback(Described, Callback):
     def prepare(self, trainer: Trainer, module: SegmentationModule, data: ActiveDataModule) -> None:
         """Refuse what cannot run."""
         self.adapt(module, data)
+        has_stand_in = any(extra.picks_rounds for extra in module.extras)
+        require(
+            self.every_n_epochs > 0 or has_stand_in, "query.every_n_epochs", 0, "at least 1 without model.quick_model"
+        )
         if self.asks_people:
             for key, least in {"min_epochs": trainer.min_epochs, "min_steps": trainer.min_steps}.items():
                 require(not least, f"trainer.{key}", least, "unset, or the run could not stop for people")
@@ -148,7 +170,7 @@ class ActiveQueryCallback(Described, Callback):
             self._oracle: Oracle = People(data, store, self.answers_from, self.labels_from_files)
         else:
             data.require_truth("training", "set query.oracle to human.")
-            self._oracle = LabelFiles(data)
+            self._oracle = LabelFiles(data, self.unit.has_one_class)
         self.source.prepare(module, data, len(self.query_epochs(trainer)))
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
@@ -170,9 +192,7 @@ class ActiveQueryCallback(Described, Callback):
         if (was_waiting or trainer.ckpt_path is None) and not self.waiting:
             module.initialise(data)
             with predicting(module) as predictor:
-                module.begin_round(
-                    len(self.history) - 1, self._pool(data, predictor, len(self.history) - 1).labelled_features
-                )
+                module.begin_round(len(self.history) - 1, self._pool(data, predictor, len(self.history) - 1))
         trainer.should_stop = self.waiting or self.is_finished(trainer)
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
@@ -269,14 +289,18 @@ class ActiveQueryCallback(Described, Callback):
         data.require_no_twins()
 
     def _query_if_owed(self, trainer: Trainer, epochs_done: int) -> None:
-        pending = self.query_epochs(trainer)[len(self.history) - 1 :]
-        if (
-            pending
-            and pending[0] <= epochs_done
-            and not trainer.should_stop
-            and self.allowance(trainer, data_of(trainer))
-        ):
-            data_of(trainer).ranks.agree_on_statistics(module_of(trainer))
+        data, module = data_of(trainer), module_of(trainer)
+        for epoch in self.query_epochs(trainer)[len(self.history) - 1 :]:
+            if (
+                epoch > epochs_done
+                or trainer.should_stop
+                or not (self.allowance(trainer, data) and self.answers(trainer))
+            ):
+                return
+            data.ranks.agree_on_statistics(module)
+            if not self.every_n_epochs and not self.history[-1].scores:
+                with predicting(module) as predictor:
+                    self.history[-1].scores = Scores.of_model(predictor.for_queries.predict, data)
             self.run_round(trainer, epochs_done)
             self._log_round(trainer)
             trainer.should_stop |= self.waiting
@@ -287,13 +311,14 @@ class ActiveQueryCallback(Described, Callback):
         source = self.source if number else self.first_source
         with predicting(module) as predictor:
             pool = self._pool(data, predictor, number, self.allowance(trainer, data))
+            pool = replace(pool, answers=self.answers(trainer))
             picks = source.pick(pool, data)
             self.history.append(
                 entry := Round(number, epochs_done, len(picks), sum(len(pick.points) for pick in picks))
             )
             self.waiting = not self._oracle.ask(self.history, picks, () if number else source.given, predictor)
             if number and not self.waiting:
-                module.begin_round(number, pool.labelled_features)
+                module.begin_round(number, pool)
         entry.seconds = time.perf_counter() - started
 
     def _pool(self, data: ActiveDataModule, predictor: Predictor, number: int, allowance: float = 0) -> TrainingPool:

@@ -3,7 +3,9 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from select_lightning.active.round import Round
 from select_lightning.core.parallel import in_order
@@ -32,6 +34,10 @@ class Oracle(ABC):
 class LabelFiles(Oracle):
     """Stands in for a person. It is the one door from training scans' ground truth to the labels."""
 
+    def __init__(self, data: ActiveDataModule, has_one_class: bool) -> None:
+        super().__init__(data)
+        self.has_one_class = has_one_class
+
     def ask(self, history: list[Round], picks: Sequence[Pick], given: Sequence[Entry], predictor: Predictor) -> bool:
         data, entry = self.data, history[-1]
         answers, asked = [pick.answers for pick in picks], dict[str, list[int]]()
@@ -42,13 +48,23 @@ class LabelFiles(Oracle):
             for number in numbers:
                 answers[number] = truth[picks[number].points]
         labels = [torch.as_tensor(answer).numpy() for answer in answers]
+        entry.mixed = sum(len(set(known.tolist()) - {IGNORE}) > 1 for known in labels)
+        if self.has_one_class and asked:
+            truths, labels = np.concatenate(labels), [np.full_like(known, _commonest(known)) for known in labels]
+            entry.purity = float(
+                (truths == np.concatenate(labels))[truths != IGNORE].sum() / max((truths != IGNORE).sum(), 1)
+            )
         bought = (
             Entry(entry.number, pick.scan, pick.points.numpy(), known)
             for pick, known in zip(picks, labels, strict=True)
         )
         data.labels.extend([*bought, *given])
-        entry.mixed = sum(len(set(known.tolist()) - {IGNORE}) > 1 for known in labels)
         entry.given = len(data.labels) - sum(earlier.points for earlier in history)
         entry.total_points = data.train_points if data.reveals_everything else len(data.labels)
         entry.points = entry.total_points if data.reveals_everything else entry.points
         return True
+
+
+def _commonest(labels: NDArray[np.int64]) -> int:
+    known = labels[labels != IGNORE]
+    return int(np.bincount(known).argmax()) if len(known) else IGNORE

@@ -131,6 +131,7 @@ class People(Oracle):
             asked, known = ([one for one in chosen if one.round == entry.number] for chosen in (requests, answered))
             entry.voxels, entry.points = len(asked), sum(len(one.points) for one in asked)
             entry.total_points = entry.given + (total := total + (new := sum(len(one.points) for one in known)))
+            entry.unanswered = sum(not len(one.points) for one in known)
             entry.mixed = sum(len(set(one.labels.tolist()) - {CANNOT_TELL}) > 1 for one in known)
         return bool(new or not asked) and (self.data.has_labels_to_train_on or not len(self.data.asked))
 
@@ -145,5 +146,5 @@ class People(Oracle):
         places.add(0, picks, torch.arange(sum(sizes)))
         for batch in self.data.pool_dataloader(list(dict.fromkeys(pick.scan for pick in picks))):
             rows, place = places.of_batch(batch)
-            guesses[place] = predictor.predict(batch)[rows]
+            guesses[place] = predictor.for_queries.predict(batch)[rows]
         return [guessed.numpy() for guessed in guesses.split(sizes)]

@@ -15,6 +15,7 @@ from select_lightning.core.progress import Progress
 from select_lightning.core.scan import IGNORE, Batch, Pick
 from select_lightning.core.seeds import generator_for, seed_for, shuffled
 from select_lightning.data import ActiveDataModule
+from select_lightning.data.crops import labelled_cells
 from select_lightning.data.ranks import Ranks
 from select_lightning.geometry.units import Unit
 from select_lightning.geometry.voxels import Voxels
@@ -35,6 +36,7 @@ class TrainingPool:
     round_number: int
     unit: Unit
     allowance: float
+    answers: float = math.inf
 
     @cached_property
     def class_counts(self) -> Int[Tensor, " classes"]:
@@ -63,7 +65,7 @@ class TrainingPool:
 
     def map(self, visit: Callable[[View], T], recorded_order: bool = False) -> Iterator[T]:
         scans = self.scans if recorded_order else shuffled(self.scans, self._seed)
-        return self._pass(scans, visit, lambda batch: self.unit.divide(batch, without=batch.labelled))
+        return self._pass(scans, visit, self._candidates)
 
     def map_labelled(self, visit: Callable[[View], T]) -> Iterator[T]:
         scans = [scan for scan in self.scans if self._data.labels.count(scan)]
@@ -78,6 +80,22 @@ class TrainingPool:
         found = list(self.sample(most_scans).map_labelled(visit)) or [(torch.empty(0), torch.empty(0))]
         torch.manual_seed(self.generator().initial_seed())  # for whatever learns from them
         return torch.cat([features for features, _ in found]), torch.cat([labels for _, labels in found])
+
+    def labelled_cells(self) -> tuple[Float[Tensor, "cells features"], Int[Tensor, " cells"], Float[Tensor, " cells"]]:
+        def visit(view: View) -> list[Tensor]:
+            assert view.batch.cells
+            cells, labels, weights = labelled_cells(view.batch)
+            return [view.batch.cells.features[cells].cpu(), labels.cpu(), weights.cpu()]
+
+        features, labels, weights = (
+            torch.cat(parts) for parts in zip(*list(self.map_labelled(visit)) or [[torch.empty(0)] * 3], strict=True)
+        )
+        torch.manual_seed(self.generator().initial_seed())
+        return features, labels, weights
+
+    def _candidates(self, batch: Batch) -> Voxels:
+        units = self.unit.divide(batch, without=batch.labelled)
+        return units if self.answers == math.inf else units[(units.sizes >= self.unit.fewest_points).nonzero()[:, 0]]
 
     @property
     def _seed(self) -> int:
@@ -113,6 +131,13 @@ class TrainingPool:
         # A strategy may use torch's global stream, as dropout does, and still repeat exactly.
         torch.manual_seed(seed_for(self._seed, *(tile.name for tile in batch.tiles)))
         view = View(
-            batch, divide(batch), self._predictor, self._seed, self.unit, names, self.round_number, self.class_counts
+            batch,
+            divide(batch),
+            self._predictor.for_queries,
+            self._seed,
+            self.unit,
+            names,
+            self.round_number,
+            self.class_counts,
         )
         return [visit(view)] if len(view.voxels) else [], sum(tile.is_last for tile in batch.tiles)

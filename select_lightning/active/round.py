@@ -24,6 +24,10 @@ class Round:
     """The voxels that turned out to hold more than one class."""
     given: int = 0
     """Those of `total_points` that nobody asked for."""
+    unanswered: int = 0
+    """The requests that people have left open."""
+    purity: float | None = None
+    """Of the points that a simulated answer gave one class, the share that truly have it."""
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
@@ -32,4 +36,4 @@ class Round:
     def metrics(self) -> dict[str, float]:
         """What it cost and bought, under the names that loggers show."""
         bought = {f"query/{name}": getattr(self, name) for name in ("seconds", "voxels", "points", "total_points")}
-        return {"round": self.number, **bought}
+        return {"round": self.number, **bought, "query/answers": self.voxels - self.unanswered}

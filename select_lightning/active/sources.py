@@ -71,11 +71,12 @@ class Queries(Source):
     def pick(self, pool: TrainingPool, data: ActiveDataModule) -> list[Pick]:
         """What the allowance pays for. The strategy's pseudo-labels replace those of the round before."""
         pool = pool.sample(self.max_scans)
-        if self.per_scan is None:
-            assert isinstance(self.strategy, Scorer)
-            offered = afford(self.strategy.select_across(pool, None), pool.allowance)
+        per_scan = self.per_scan if pool.answers == math.inf else None
+        if per_scan is None and isinstance(self.strategy, Scorer):
+            picks = self.strategy.select_across(pool, None)
         else:
-            offered = afford(self.strategy.select(pool, self.per_scan), pool.allowance)
+            picks = self.strategy.select(pool, per_scan or math.ceil(pool.answers / len(pool.scans)))
+        offered = afford(picks, pool.allowance, pool.answers)
         guessed = ((pick, pick.guesses) for pick in offered if pick.guesses is not None)
         data.pseudo_labels.load(
             Entry(pool.round_number, pick.scan, pick.points.numpy(), guesses.numpy()) for pick, guesses in guessed
@@ -115,7 +116,9 @@ class Replayed(Source):
             return view.picks(view.voxels.where(kept.to(view.voxels.points.device)))
 
         picks = [
-            pick for found in (replace(pool, allowance=math.inf).map(regrouped) if wanted else ()) for pick in found
+            pick
+            for found in (replace(pool, allowance=math.inf, answers=math.inf).map(regrouped) if wanted else ())
+            for pick in found
         ]
         found = {(pick.scan, point) for pick in picks for point in pick.points.tolist()}
         for scan, point in sorted({(scan, point) for scan, points in wanted.items() for point in points} - found):

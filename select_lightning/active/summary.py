@@ -42,6 +42,8 @@ def summary_of(
         "seed": data.seed,
         **(asdict(scores) if scores else dict.fromkeys(field.name for field in fields(Scores))),
         "total_points": history[-1].total_points,
+        "total_answers": sum(entry.voxels - entry.unanswered for entry in history),
+        "purity": [entry.purity for entry in history],
         "given_points": history[-1].given,
         "first_round_points": history[0].points,
         "mixed_voxels": [entry.mixed for entry in history],

@@ -19,6 +19,7 @@ from lightning.pytorch.callbacks import Checkpoint
 from lightning.pytorch.cli import LightningArgumentParser, LRSchedulerTypeTuple, instantiate_class
 
 from select_lightning.active import ActiveQueryCallback
+from select_lightning.cli.auto import choices
 from select_lightning.cli.config_file import listed
 from select_lightning.cli.parser import Arguments
 from select_lightning.cli.schema import CHOICES, GROUPS, first_fault
@@ -60,20 +61,21 @@ class Experiment:
         warnings.filterwarnings("ignore", "(?s).*(v5.0.0|JSONARGPARSE_DEPRECATION)")  # a release that we exclude
         given = Arguments(arguments, stored)
         self.parser = _parser_for(command, given.model_class)
-        try:
-            self.config = config = self.parser.parse_args(given.words)
-        except ArgumentError as error:
-            raise InputError(
-                first_fault(given.settings, self.parser.prog) or " ".join(str(error).split())[:400]
-            ) from None
+        self.config = config = self._parsed(given)
+        self.chosen: dict[str, Any] = {}
+        """By auto.yaml."""
+        if config.auto:
+            self.chosen = choices(_data_of(config), on_gpu=config.trainer.accelerator != "cpu")
+            given.choose(self.chosen)
+            self.config = config = self._parsed(given)
         require(
             0 <= config.seed_everything < 2**32, "seed_everything", config.seed_everything, "from 0 to 4,294,967,295"
         )
         seed_everything(config.seed_everything, workers=True, verbose=False)
 
-        data = _built(config.data)
-        data["augmentation"] = Augmentation(**data["augmentation"])
-        self.datamodule = ActiveDataModule(**data)
+        self.datamodule = _data_of(config)
+        if "reads_shape" in config.model:
+            config.model.reads_shape = bool(config.data.shape_cell)
         if (backbone := config.model.backbone.get("init_args", {})).get("in_channels") == LIDAR_INPUTS:
             backbone["in_channels"] = self.datamodule.in_channels  # the default follows the data
         self.model: SegmentationModule = given.model_class(classes=self.datamodule.classes, **_built(config.model))
@@ -84,6 +86,14 @@ class Experiment:
         self.query, self.wandb = ActiveQueryCallback(**_built(config.query)), WandbSettings(**_built(config.wandb))
         self.terminal = Terminal(bars=config.trainer.enable_progress_bar is not False)
         self.datamodule.progress = self.query.progress = self.terminal.progress
+
+    def _parsed(self, given: Arguments) -> Namespace:
+        try:
+            return self.parser.parse_args(given.words)
+        except ArgumentError as error:
+            raise InputError(
+                first_fault(given.settings, self.parser.prog) or " ".join(str(error).split())[:400]
+            ) from None
 
     def resolved_config(self) -> dict[str, Any]:
         """Every setting as plain values. Given back as --config, it describes the same run."""
@@ -138,6 +148,7 @@ def _parser_for(command: str, model_class: type) -> LightningArgumentParser:
     parser.add_argument("--run_dir", type=Path, default=Path("runs", "default"), help="The folder for the run.")
     parser.add_argument("--ckpt_path", type=str | None, help="A checkpoint file, or 'last' for the run folder's.")
     parser.add_argument("--seed_everything", type=int, default=0, help="Governs the weights, the order and every pick.")
+    parser.add_argument("--auto", type=bool, default=False, help="Choose the grid and the inputs from the data.")
     for key, kind in (GROUPS | {"model": model_class}).items():
         parser.add_class_arguments(kind, key, skip={"classes"}, instantiate=False, fail_untyped=False, sub_configs=True)
     parser.add_optimizer_args((torch.optim.Optimizer,))
@@ -151,3 +162,9 @@ def _parser_for(command: str, model_class: type) -> LightningArgumentParser:
 def _built(group: Namespace) -> dict[str, Any]:
     arguments: dict[str, Any] = build(group.as_dict(), resolve_name)
     return arguments
+
+
+def _data_of(config: Namespace) -> ActiveDataModule:
+    data = _built(config.data)
+    data["augmentation"] = Augmentation(**data["augmentation"])
+    return ActiveDataModule(**data)

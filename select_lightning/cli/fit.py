@@ -6,6 +6,7 @@ from argparse import Namespace
 from lightning.pytorch import Trainer
 
 from select_lightning.cli.experiment import Experiment
+from select_lightning.core.described import flattened
 from select_lightning.core.errors import require
 from select_lightning.core.words import counted
 from select_lightning.runs.folder import RunFolder
@@ -36,6 +37,9 @@ def run(options: Namespace) -> None:
                 checkpoints.config_of(checkpoints.read(start), start), config, f"checkpoint {start}"
             )
         experiment.wandb.require_login()
+    if experiment.chosen:
+        chosen = dict(flattened(config))
+        terminal.say("Chosen     " + ", ".join(f"{key} {chosen[key]}" for key in experiment.chosen))
     with recorder.lock:
         failed = True
         try:
@@ -76,5 +80,9 @@ def _conclude(experiment: Experiment, trainer: Trainer, folder: RunFolder) -> No
     if scores := next((entry.scores for entry in reversed(query.history) if entry.scores), None):
         terminal.show_scores(scores, data.labels.class_counts(len(data.classes)).tolist() if len(data.labels) else None)
     kind, share = "simulated points" if data.reader.simulated else "points", last.total_points / data.train_points
+    if purities := [entry.purity for entry in query.history if entry.purity is not None]:
+        terminal.say(
+            f"In the answered {query.unit.name}s, {sum(purities) / len(purities):.1%} of points had that class."
+        )
     terminal.say(f"Finished with {last.total_points:,} {kind} labelled, {share:.2%} of the training scans.")
     terminal.say(f"Truth, prediction and picks: {folder.picture}")

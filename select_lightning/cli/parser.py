@@ -43,6 +43,19 @@ class Arguments:
     def settings(self) -> list[Setting]:
         return [setting for _, settings in self._steps for setting in settings]
 
+    def choose(self, chosen: dict[str, Any]) -> None:
+        """These come just after the argument that asked for them."""
+        place = max(
+            at for at, (_, settings) in enumerate(self._steps) if any(setting.key == "auto" for setting in settings)
+        )
+        of_dataset = [f"--{key}={json.dumps(value)}" for key, value in chosen.items() if key.startswith("data.dataset")]
+        self._steps.insert(
+            place + 1, ([f"--{key}={value}" for key, value in chosen.items() if "dataset" not in key], [])
+        )
+        self._steps.append(
+            ([word.replace('="rank"', "=rank") for word in of_dataset], [])
+        )  # only if they were left unset
+
     def _add(self, flag: str, word: str | None) -> None:
         key, value = flag.removeprefix("--"), word and read_value(word)
         if word is None or key.endswith(".help"):

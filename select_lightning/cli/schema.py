@@ -33,7 +33,14 @@ GROUPS: dict[str, type] = {
     **{"data": ActiveDataModule, "model": SegmentationModule, "query": ActiveQueryCallback},
     **{"wandb": WandbSettings, "trainer": Trainer},
 }
-_SINGLE = {"run_dir": Path, "seed_everything": int, "ckpt_path": str | None, "optimizer": Any, "lr_scheduler": Any}
+_SINGLE = {
+    "auto": bool,
+    "run_dir": Path,
+    "seed_everything": int,
+    "ckpt_path": str | None,
+    "optimizer": Any,
+    "lr_scheduler": Any,
+}
 _IN_WORDS: dict[Any, str] = {
     int: "a whole number",
     float: "a number",

@@ -12,6 +12,7 @@ from jaxtyping import Bool, Float, Int
 from numpy.typing import NDArray
 from torch import Tensor
 
+from select_lightning.core.cells import Cells
 from select_lightning.core.sites import Sites
 from select_lightning.core.tile import ORIGIN, Point, Tile
 
@@ -51,6 +52,7 @@ class Scan:
     file_checksum: int | None = None
     """Of the coordinates as the file has them, where `xyz` is not that."""
     declares_units: bool = False
+    cells: Cells | None = None
 
     @property
     def rows(self) -> Int[Tensor, " points"]:
@@ -71,7 +73,10 @@ class Scan:
         if points is None:
             return replace(self, tile=tile)
         rows = points if self.raw_index is None else self.raw_index[points]
-        return replace(self, xyz=self.xyz[points], attributes=self.attributes[points], raw_index=rows, tile=tile)
+        cells = self.cells and self.cells.of_points(points)
+        return replace(
+            self, xyz=self.xyz[points], attributes=self.attributes[points], raw_index=rows, tile=tile, cells=cells
+        )
 
 
 @dataclass(frozen=True)
@@ -107,6 +112,8 @@ class Batch:
     labelled: Int[Tensor, " labelled"] | None = None
     """The points that `labels` describes; None when it describes them all."""
     labels: Int[Tensor, " labelled"] | None = None
+    cells: Cells | None = None
+    """With shape features, these are what the network reads in place of the points."""
     sites: Sites | None = None
     """The points on the network's grid, once they are on its device."""
 
@@ -119,6 +126,7 @@ class Batch:
             xyz=torch.cat([scan.xyz for scan in scans]),
             attributes=torch.cat([scan.attributes for scan in scans]),
             voxel_size=voxel_size,
+            cells=Cells.joined(cells) if (cells := [scan.cells for scan in scans if scan.cells]) else None,
             raw_index=None if whole else torch.cat([scan.rows for scan in scans]),
         )
 
@@ -156,7 +164,7 @@ class Batch:
 
     def to(self, device: torch.device | str, non_blocking: bool = False) -> Self:
         moved = {name: tensor.to(device, non_blocking=non_blocking) for name, tensor in self.tensors().items()}
-        return replace(self, **moved, sites=None)
+        return replace(self, **moved, cells=self.cells and self.cells.to(device), sites=None)
 
     def pin_memory(self) -> Self:
         return replace(self, **{name: tensor.pin_memory() for name, tensor in self.tensors().items()})

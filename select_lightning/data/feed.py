@@ -10,6 +10,7 @@ from select_lightning.core.scan import IGNORE, Batch
 from select_lightning.core.seeds import generator_for, seed_for, shuffled
 from select_lightning.core.tile import Tile
 from select_lightning.data.augmentation import Augmentation
+from select_lightning.data.crops import cropped
 from select_lightning.data.split import Split
 from select_lightning.extras import Extra
 from select_lightning.labels.table import LabelTable
@@ -57,7 +58,9 @@ class Feed:
 
     def finish(self, batch: Batch, seed: int, epoch: int) -> Batch:
         batch = batch if self.split.source.reveals_truth else self._with_labels(batch)
-        if self.augmentation.indoor:
+        if batch.cells:
+            batch = cropped(batch, [generator_for(seed, "crop", epoch, tile.name) for tile in batch.tiles])
+        if self.augmentation.indoor and not batch.cells:
             return replace(
                 batch, distortion=tuple(seed_for(seed, "distortion", epoch, tile.name) for tile in batch.tiles)
             )

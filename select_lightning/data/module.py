@@ -34,6 +34,7 @@ from select_lightning.datasets.calibration import Calibration
 from select_lightning.datasets.dataset import REST
 from select_lightning.datasets.simulator import simulate
 from select_lightning.geometry.clusters import MAX_CLUSTERS
+from select_lightning.geometry.shape import feature_count
 from select_lightning.geometry.units import Unit
 from select_lightning.io.cloud import RGB
 from select_lightning.labels.table import LabelTable
@@ -61,6 +62,7 @@ class ActiveDataModule(Described, LightningDataModule):
         subsample: float | None = None,
         steps_per_epoch: int | None = None,
         propagate_over: int | Literal["auto"] | None = "auto",
+        shape_cell: float | None = None,
     ) -> None:
         """
         Args:
@@ -77,6 +79,7 @@ class ActiveDataModule(Described, LightningDataModule):
             subsample: Train and query on one point for each cell of this size, in metres. Scores count all points.
             steps_per_epoch: Measures epochs, and so rounds, in steps. Unset, an epoch is one pass over the scans.
             propagate_over: Also train on labels spread over this many clusters a scan. `auto` is up to the strategy.
+            shape_cell: The network reads features of the shape round each cell of this size, in metres.
         """
         super().__init__()
         self.dataset = dataset or SemanticPOSS()
@@ -85,6 +88,7 @@ class ActiveDataModule(Described, LightningDataModule):
         require_between("data.batch_size", batch_size, 1, MAX_SCANS_PER_BATCH)
         require_between("data.num_workers", num_workers, 0)
         require_between("data.tile_sites", tile_sites, 100)
+        require_between("data.shape_cell", shape_cell, 0.005, 100)
         require_between("data.subsample", subsample, 0.001, 100)
         require_between("data.steps_per_epoch", steps_per_epoch, 1, 1_000_000)
         require_between("data.propagate_over", None if propagate_over == "auto" else propagate_over, 1, MAX_CLUSTERS)
@@ -98,7 +102,7 @@ class ActiveDataModule(Described, LightningDataModule):
         self.val_split = self.dataset.parts(self.dataset.val_split if val_split is None else val_split)
         self.test_split = self.val_split if test_split is None else self.dataset.parts(test_split)
         self.augmentation, self.subsample = augmentation, subsample
-        self.tiler = Tiler(self.dataset, voxel_size, tile_sites)
+        self.tiler = Tiler(self.dataset, voxel_size, tile_sites, shape_cell=shape_cell)
         self.seed = int(os.environ.get("PL_GLOBAL_SEED", 0))  # where seed_everything leaves it
         self.progress: Progress = silent
         self.files_to_predict: list[Path] | None = None
@@ -119,7 +123,7 @@ class ActiveDataModule(Described, LightningDataModule):
 
     @property
     def in_channels(self) -> int:
-        return len(self.dataset.input_scales)
+        return feature_count(len(self.dataset.attributes)) if self.tiler.shape_cell else len(self.dataset.input_scales)
 
     @property
     def train_scans(self) -> list[str]:
@@ -172,7 +176,14 @@ class ActiveDataModule(Described, LightningDataModule):
                 scans, tiler = self._apart_from_validation(scans), replace(tiler, subsample=self.subsample)
                 self.reader.calibrate(scans)
             source = TileSource(self.reader, tiler, reveals_truth=split != "training")
-            self.splits[split] = Split(split, scans, source, self.dataset.has_labels, self.num_workers, self.progress)
+            self.splits[split] = Split(
+                split,
+                scans,
+                source,
+                self.dataset.has_labels,
+                max(self.num_workers, torch.get_num_threads() * bool(tiler.shape_cell)),
+                self.progress,
+            )
         if "training" in new:
             self.labels, self.pseudo_labels = LabelTable(self.train_scans), LabelTable(self.train_scans)
             self.asked = LabelTable(self.train_scans)
@@ -226,6 +237,9 @@ class ActiveDataModule(Described, LightningDataModule):
 
     def first_read(self, scans: list[str]) -> Iterator[Batch]:
         """The same batches, from the read that checks the files."""
+        if len(self.splits["training"].summaries) == len(self.train_scans):
+            yield from self.pool_dataloader(scans)
+            return
         for parts in in_batches(self.splits["training"].walk(scans), self.batch_size):
             yield self._with_bought_labels(Batch.of(parts, self.voxel_size))
 
@@ -240,6 +254,11 @@ class ActiveDataModule(Described, LightningDataModule):
             found = self.splits["validation"]
             return found.source.batch(found.tiles([scan])[:1])
         return self._with_bought_labels(self.splits["training"].source.batch(self.feed.tiles_of(scan)[:1]))
+
+    def sampled_features(self) -> torch.Tensor:
+        """Shape features of a few training scans, to tell their usual sizes."""
+        scans = self.train_scans[:: -(-len(self.train_scans) // 8)]
+        return torch.cat([part.cells.features[::7] for part in self.splits["training"].walk(scans) if part.cells])
 
     def origin_of(self, scan: str) -> tuple[float, ...]:
         """What was subtracted from a training scan's coordinates."""

@@ -8,11 +8,13 @@ import torch
 from jaxtyping import Int
 from torch import Tensor
 
+from select_lightning.core.cells import Cells
 from select_lightning.core.errors import InputError
 from select_lightning.core.scan import IGNORE, Batch, Scan
 from select_lightning.core.tile import Tile
 from select_lightning.datasets.dataset import Dataset, Reader
 from select_lightning.geometry.cutting import cut, first_in_cell
+from select_lightning.geometry.shape import VERSION, cells_of
 from select_lightning.geometry.spacing import require_metres
 from select_lightning.io import cache
 
@@ -25,12 +27,15 @@ class Tiler:
     voxel_size: float
     max_sites: int
     subsample: float | None = None
+    shape_cell: float | None = None
 
     def tiles_of(self, scan: Scan) -> Iterator[Scan]:
         if not self.dataset.calibration.is_format_2:
             require_metres(scan, self.voxel_size)
         if self.subsample:
             scan = scan.part(first_in_cell(scan.xyz, self.subsample).nonzero()[:, 0])
+        if self.shape_cell:  # of the whole scan, so that tiles leave no seam
+            scan = replace(scan, cells=cells_of(scan.xyz, scan.attributes, self.shape_cell))
         for tile, rows in cut(scan, self.voxel_size, self.max_sites, self.dataset.anchor):
             yield scan.part(rows, tile)
 
@@ -47,9 +52,10 @@ class TileSource:
         """`content` is checksums of the scan and its truth."""
         tiler, parts = self.tiler, []
         settings = type(tiler.dataset).__name__, tiler.voxel_size, tiler.max_sites, tiler.subsample, self.reveals_truth
+        settings += (tiler.shape_cell, VERSION)  # type: ignore[assignment]
         for part in tiler.tiles_of(scan):
             assert part.tile
-            if part.tile.count > 1 or tiler.subsample:
+            if part.tile.count > 1 or tiler.subsample or tiler.shape_cell:
                 name = cache.name_for([], "tile", scan.id, len(scan.xyz), content, settings, part.tile.number)
                 part = replace(part, tile=replace(part.tile, stored=name))
                 if not cache.holds(name):
@@ -68,9 +74,17 @@ class TileSource:
         )
 
     def _read(self, tile: Tile) -> tuple[Scan, Truth]:
-        if tile.stored and (arrays := cache.load(tile.stored)):
+        if tile.stored and (arrays := cache.load_often(tile.stored)):
             held = {name: torch.from_numpy(values) for name, values in arrays.items()}
-            scan = Scan(tile.scan, held["xyz"], held["attributes"], held["rows"], tile=tile)
+            cells = {name.removeprefix("cells."): values for name, values in held.items() if "." in name}
+            scan = Scan(
+                tile.scan,
+                held["xyz"],
+                held["attributes"],
+                held["rows"],
+                tile=tile,
+                cells=Cells(**cells) if cells else None,
+            )
             return scan, held["truth"].long() if self.reveals_truth else None
         scan, truth = self.reader.with_truth(tile.scan) if self.reveals_truth else (self.reader.scan(tile.scan), None)
         if tile.stored:  # the cache was cleared, or is another machine's
@@ -83,6 +97,7 @@ class TileSource:
     def _store(self, name: str, part: Scan, truth: Truth) -> None:
         labels = {"truth": truth[part.rows].short()} if self.reveals_truth and truth is not None else {}
         held = {"xyz": part.xyz, "attributes": part.attributes, "rows": part.rows, **labels}
+        held |= {f"cells.{key}": values for key, values in (vars(part.cells) if part.cells else {}).items()}
         cache.store(name, {key: values.numpy() for key, values in held.items()})
 
 

@@ -15,6 +15,11 @@ from select_lightning.data.indoor import distorted
 def sites_of(batch: Batch, voxelise: Callable[..., Sites] = Sites.of_points) -> Sites:
     if batch.sites is not None:
         return batch.sites
+    if cells := batch.cells:
+        batch = replace(batch, xyz=cells.xyz, sizes=tuple(cells.sizes.tolist()))
+        numbers = torch.arange(len(cells.xyz), dtype=torch.float, device=cells.xyz.device)[:, None]
+        sites = voxelise(moved(batch), numbers, batch.sizes, batch.voxel_size)
+        return replace(sites, inputs=cells.features[sites.inputs[:, 3].long()])
     xyz, attributes = moved(batch), batch.attributes
     if batch.distortion:
         parts = map(distorted, xyz.split(list(batch.sizes)), attributes.split(list(batch.sizes)), batch.distortion)
@@ -36,7 +41,12 @@ def stage(batch: Batch, device: torch.device) -> Batch:
         batch = batch.to(device, non_blocking=True)
         sites = sites_of(batch)
     main.wait_stream(side)
-    for tensor in (*batch.tensors().values(), *sites.per_site, sites.site_of_point):
+    for tensor in (
+        *batch.tensors().values(),
+        *sites.per_site,
+        sites.site_of_point,
+        *(vars(batch.cells).values() if batch.cells else ()),
+    ):
         tensor.record_stream(main)  # or the next batch could take its memory while the step reads it
     return replace(batch, sites=sites)
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,9 +18,9 @@ from select_lightning.datasets.calibration import middle_of, on_scale, percentil
 from select_lightning.datasets.class_map import MAX_ID, ClassMap
 from select_lightning.datasets.dataset import REST, Dataset, Reader
 from select_lightning.datasets.folder_reader import FolderReader
-from select_lightning.io.cloud import RGB, XYZ, Cloud, plain, spelling_of
+from select_lightning.io.cloud import RGB, XYZ, Cloud, plain, sample_of, spelling_of
 
-_RESERVED = ("", "ignore", "round", "epoch", "voxels", "points", "total_points", "miou")
+_RESERVED = ("", "ignore", "round", "epoch", "voxels", "points", "total_points", "miou", "total_answers")
 _KEY = "data.dataset"
 
 
@@ -36,7 +36,7 @@ class Custom(Dataset):
         label_file: str | None = None,
         ignore: list[int | str] | None = None,
         attributes: list[str] | None = None,
-        intensity_range: tuple[float, float] | None = None,
+        intensity_range: tuple[float, float] | Literal["rank"] | None = None,
         columns: list[str] | None = None,
         metres_per_unit: float = 1.0,
         poses: str | None = None,
@@ -50,6 +50,7 @@ class Custom(Dataset):
             ignore: Ids or names of points that belong to no class.
             attributes: What the network reads beside x, y and z: intensity if unset, rgb, or any field.
             intensity_range: The lowest and highest intensity. Unset, it is measured once, on the training scans.
+                `rank` takes each value's rank in its scan, which suits scans from several sensors.
             columns: The columns of .bin, .npy and text files that do not name their own.
             metres_per_unit: For files that declare no unit: 0.3048 for feet, 0.001 for millimetres.
             poses: The name of the file with a line for each scan in its folder and below.
@@ -74,6 +75,10 @@ class Custom(Dataset):
         leaks = label_field and any(spelling_of(name, [plain(label_field)]) for name in inputs)
         require(not leaks, f"{_KEY}.label_field", label_field, f"none of the network's inputs ({', '.join(inputs)})")
         require(len(set(inputs)) == len(inputs), f"{_KEY}.attributes", attributes, "without x, y and z")
+        self.by_rank, intensity_range = (
+            intensity_range == "rank",
+            None if intensity_range == "rank" else intensity_range,
+        )
         low, high = intensity_range or (0, 1)
         require(-math.inf < low < high < math.inf, f"{_KEY}.intensity_range", intensity_range, "[lowest, highest]")
         require(0 < metres_per_unit < math.inf, f"{_KEY}.metres_per_unit", metres_per_unit, "above 0")
@@ -101,6 +106,11 @@ class Custom(Dataset):
         return super().attribute(cloud, name, rows)
 
     def intensity(self, values: NDArray[Any]) -> NDArray[Any]:
+        if self.by_rank:
+            known = np.sort(sample_of(values))
+            return np.asarray(
+                (np.searchsorted(known, values) + np.searchsorted(known, values, "right")) / (2 * len(known))
+            )
         reference = self.calibration.intensity or percentiles(values)
         low, high = self.intensity_range or reference[::2]
         values = values.astype(float) if self.intensity_range else on_scale(values.astype(float), reference)

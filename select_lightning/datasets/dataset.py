@@ -28,6 +28,7 @@ from select_lightning.io.units import Units
 
 REST = "*"
 """As a training split: every scan that is not held out."""
+RETURNS = ("return_number", "number_of_returns")
 CALIBRATION_SCANS = 12
 SENSOR_REACH = 50
 """A tile with a point this many metres from the sensor, or nearer, stays in the sensor's frame."""
@@ -232,6 +233,8 @@ class Dataset(Described, ABC):
 
     def attribute(self, cloud: Cloud, name: str, rows: NDArray[Any] | slice) -> NDArray[Any]:
         """A file without intensity is dark, and one without colour is grey."""
+        if name in RETURNS and name not in cloud:
+            return np.ones(len(cloud))[rows]
         if name not in ("intensity", *RGB):
             return cloud.finite(name)[rows]
         if cloud.is_blank(name):

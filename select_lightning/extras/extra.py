@@ -1,7 +1,6 @@
 """What a method may add to training."""
 
-from collections.abc import Callable
-from typing import Protocol, TypeAlias
+from typing import Protocol
 
 from jaxtyping import Float, Int
 from torch import Tensor, nn
@@ -9,9 +8,17 @@ from torch import Tensor, nn
 from select_lightning.core.described import Described
 from select_lightning.core.scan import Batch
 from select_lightning.core.sites import Encoding
+from select_lightning.extras.cell_net import CellNet
 
-LabelledFeatures: TypeAlias = Callable[[int], tuple[Float[Tensor, "points channels"], Int[Tensor, " points"]]]
-"""Runs the model on at most so many scans, and gives their labelled points' features and labels, on the CPU."""
+
+class Labelled(Protocol):
+    """What is labelled so far, on the CPU."""
+
+    def labelled_features(self, most_scans: int) -> tuple[Float[Tensor, "points channels"], Int[Tensor, " points"]]:
+        """The model's features and the labels of the labelled points, in at most so many scans."""
+
+    def labelled_cells(self) -> tuple[Float[Tensor, "cells features"], Int[Tensor, " cells"], Float[Tensor, " cells"]]:
+        """The shape features, labels and weights of the labelled cells."""
 
 
 class Student(Protocol):
@@ -23,6 +30,12 @@ class Student(Protocol):
     @property
     def classifier(self) -> nn.Linear: ...
 
+    @property
+    def cell_net(self) -> CellNet | None: ...
+
+    @property
+    def global_step(self) -> int: ...
+
     def encode(self, batch: Batch, backbone: nn.Module | None = None) -> Encoding: ...
 
 
@@ -33,11 +46,13 @@ class Extra(Described, nn.Module):
     """Its attribute on the module, and its word in the plan."""
     needs_unlabelled_scans = False
     """Otherwise an epoch passes over scans that have no label."""
+    picks_rounds = False
+    """Strategies then ask it in place of the network, through `encode`, `classify` and `predict` of its own."""
 
     def attach(self, student: Student) -> None:
         """Make the parameters that depend on the model."""
 
-    def begin_round(self, student: Student, number: int, labelled_features: LabelledFeatures) -> None:
+    def begin_round(self, student: Student, number: int, labelled: Labelled) -> None:
         """Once a round's labels are in, on every process."""
 
     def pseudo_labels(self, batch: Batch) -> Int[Tensor, " points"] | None:

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from select_lightning.core.scan import Batch
 from select_lightning.core.sites import Encoding
-from select_lightning.extras.extra import Extra, LabelledFeatures, Student
+from select_lightning.extras.extra import Extra, Labelled, Student
 
 HIDDEN, LATENT = 256, 32
 FIT_SCANS, FIT_STEPS, FIT_BATCH, FIT_LR = 1000, 300, 128, 1e-3
@@ -33,8 +33,8 @@ class FeatureGenerator(Extra):
     def attach(self, student: Student) -> None:
         self.sized(student.classifier.in_features, student.classifier.out_features)
 
-    def begin_round(self, student: Student, number: int, labelled_features: LabelledFeatures) -> None:
-        if number and len((found := labelled_features(FIT_SCANS))[1]):
+    def begin_round(self, student: Student, number: int, labelled: Labelled) -> None:
+        if number and len((found := labelled.labelled_features(FIT_SCANS))[1]):
             self.fit(*found, student.classifier)
 
     def loss(self, student: Student, batch: Batch, encoding: Encoding) -> Tensor | None:

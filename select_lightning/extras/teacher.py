@@ -10,7 +10,7 @@ from torch import Tensor
 
 from select_lightning.core.scan import IGNORE, Batch
 from select_lightning.core.sites import Encoding
-from select_lightning.extras.extra import Extra, LabelledFeatures, Student
+from select_lightning.extras.extra import Extra, Labelled, Student
 
 
 class MeanTeacher(Extra):
@@ -26,7 +26,7 @@ class MeanTeacher(Extra):
         self.backbone, self.classifier = deepcopy(student.backbone), deepcopy(student.classifier)
         self.requires_grad_(False)
 
-    def begin_round(self, student: Student, number: int, labelled_features: LabelledFeatures) -> None:
+    def begin_round(self, student: Student, number: int, labelled: Labelled) -> None:
         self._follow(student, decay=0)
 
     def loss(self, student: Student, batch: Batch, encoding: Encoding) -> Float[Tensor, ""]:

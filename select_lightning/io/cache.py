@@ -4,6 +4,7 @@ import hashlib
 import os
 import zipfile
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -19,6 +20,9 @@ Arrays: TypeAlias = dict[str, NDArray[Any]]
 VARIABLE = "SELECT_LIGHTNING_CACHE"
 LAYOUT = 2
 """Raise it when a reader's result changes, so that no stale entry is found."""
+MEMORY_BYTES, DISK_BYTES = 10**9, 50 * 10**9
+_in_memory: dict[str, Arrays] = {}
+_in_memory_bytes = [0]
 
 
 def folder() -> Path:
@@ -43,8 +47,18 @@ def load(name: str) -> Arrays | None:
         return None
 
 
+def load_often(name: str) -> Arrays | None:
+    """As `load`, and it stays in memory while there is room. Nobody may change the arrays."""
+    if (arrays := _in_memory.get(name)) is None and (arrays := load(name)) is not None:
+        size = sum(values.nbytes for values in arrays.values())
+        if _in_memory_bytes[0] + size <= MEMORY_BYTES:
+            _in_memory[name], _in_memory_bytes[0] = arrays, _in_memory_bytes[0] + size
+    return arrays
+
+
 def store(name: str, arrays: Mapping[str, Any]) -> None:
     try:
+        _make_room(folder())
         with replacing(_path(name), shared=True) as stream:
             np.savez(stream, **arrays)
     except OSError as error:
@@ -57,6 +71,19 @@ def remembered(name: str, make: Callable[[], Arrays]) -> Arrays:
     if (arrays := load(name)) is None:
         store(name, arrays := make())
     return arrays
+
+
+@cache
+def _make_room(root: Path) -> None:
+    """Once in a process: the entries that were read longest ago go."""
+    with suppress(FileNotFoundError):  # another process is doing the same
+        entries, total = (
+            sorted(((path.stat(), path) for path in root.glob("??/*.npz")), key=lambda entry: -entry[0].st_atime),
+            0,
+        )
+        for stat, path in entries:
+            if (total := total + stat.st_size) > DISK_BYTES:
+                path.unlink()
 
 
 def _path(name: str) -> Path:

@@ -64,6 +64,10 @@ class Recorder(Checkpoint):
             if trainer.is_global_zero:
                 self._write_tables(trainer)
 
+    def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if self.query.waiting and trainer.is_global_zero:  # also for a round that no epoch came before
+            self._write_tables(trainer)
+
     def on_save_checkpoint(self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]) -> None:
         checkpoints.stamp(checkpoint, config=self.config)
 

@@ -48,12 +48,13 @@ def picks_csv(labels: LabelTable, classes: Sequence[str]) -> Iterator[bytes]:
 
 def rounds_table(history: Sequence[Round], classes: Sequence[str]) -> tuple[list[str], list[list[float | None]]]:
     """The header and the rows. A score is None until the round has been validated, and for an absent class."""
-    rows = []
+    rows, answers = [], 0
     for entry in history:
         scores = [entry.scores.miou, *entry.scores.iou.values()] if entry.scores else [None] * (1 + len(classes))
         bought = [entry.number, entry.epoch, entry.voxels, entry.points, entry.total_points]
-        rows.append([*bought, *(score and round(score, 4) for score in scores)])
-    return ["round", "epoch", "voxels", "points", "total_points", "miou", *classes], rows
+        answers += entry.voxels - entry.unanswered
+        rows.append([*bought, *(score and round(score, 4) for score in scores), answers])
+    return ["round", "epoch", "voxels", "points", "total_points", "miou", *classes, "total_answers"], rows
 
 
 def rounds_csv(history: Sequence[Round], classes: Sequence[str]) -> str:

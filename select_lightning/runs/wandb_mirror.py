@@ -96,6 +96,14 @@ class WandbMirror(Callback):
         self._start(trainer)
         self._rounds_seen = len(self.query.history)
         if trainer.current_epoch == 0:
+            for entry in self.query.history[:-1]:  # those that a quick model picked
+                self._log(
+                    {
+                        **entry.metrics(),
+                        "labelled_points": entry.total_points,
+                        **(entry.scores.metrics("by_points") if entry.scores else {}),
+                    }
+                )
             self._log_purchase(trainer)
 
     @_never_fatal
@@ -179,6 +187,9 @@ class WandbMirror(Callback):
         self._log(
             {
                 "labelled_points": entry.total_points,
+                "by_points/answers": sum(
+                    past.voxels - past.unanswered for past in self.query.history[: entry.number + 1]
+                ),
                 "by_points/loss": entry.loss,
                 **(entry.scores.metrics("by_points") if entry.scores else {}),
                 "rounds": wandb.Table([*header], rows),

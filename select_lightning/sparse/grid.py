@@ -9,8 +9,8 @@ from jaxtyping import Float, Int
 from torch import Tensor, nn
 
 from select_lightning.core import keys
+from select_lightning.core.neighbours import neighbours
 from select_lightning.core.sites import Sites
-from select_lightning.sparse.neighbours import neighbours
 
 Features: TypeAlias = Float[Tensor, "sites channels"]
 

@@ -4,6 +4,7 @@ from select_lightning.strategies.badge import Badge
 from select_lightning.strategies.basal import Basal
 from select_lightning.strategies.bgadl import Bgadl
 from select_lightning.strategies.core_set import CoreSet
+from select_lightning.strategies.curious import Curious
 from select_lightning.strategies.frugal import Frugal
 from select_lightning.strategies.hpal import Hpal
 from select_lightning.strategies.lidal import Lidal
@@ -19,6 +20,7 @@ from select_lightning.strategies.uncertainty import Annotator, Entropy, Margin
 from select_lightning.strategies.view import View
 
 __all__ = [
-    "Annotator", "Badge", "Basal", "Bgadl", "CoreSet", "Entropy", "Frugal", "Full", "Hpal", "Lidal", "Margin", "Milan",
-    "Need", "Pool", "QueryStrategy", "Random", "Redal", "Replay", "Scorer", "Select", "Sqn", "Ssdr", "View",
+    "Annotator", "Badge", "Basal", "Bgadl", "CoreSet", "Curious", "Entropy", "Frugal", "Full", "Hpal", "Lidal",
+    "Margin", "Milan", "Need", "Pool", "QueryStrategy", "Random", "Redal", "Replay", "Scorer", "Select", "Sqn",
+    "Ssdr", "View",
 ]  # fmt: skip

@@ -1,5 +1,6 @@
 """What a strategy is, and what it is given."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from enum import Enum, auto
@@ -34,6 +35,10 @@ class Pool(Protocol):
     @property
     def allowance(self) -> float:
         """The points that this round may buy."""
+
+    @property
+    def answers(self) -> float:
+        """The picks that this round may make."""
 
     @property
     def scans(self) -> Sequence[str]:
@@ -104,7 +109,7 @@ class Scorer(QueryStrategy):
 
     def select_across(self, pool: Pool, per_scan: int | None) -> Iterator[Pick]:
         """The best of all scans first, as many as the allowance could pay for. `per_scan` None sets no quota."""
-        wanted = int(min(pool.allowance, len(pool.scans) * (per_scan or pool.allowance)))
+        wanted = int(min(pool.allowance, pool.answers, len(pool.scans) * (per_scan or math.inf)))
         count = min(per_scan or wanted, wanted)
         kept: list[Shortlist] = []
         held = 0

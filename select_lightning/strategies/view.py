@@ -77,14 +77,14 @@ class View:
     def probabilities(self, voxels: Voxels | None = None) -> Float[Tensor, "members classes"]:
         """For the points of some voxels, or for all of the batch."""
         sites = self.encoding.site_of_point
-        return self._site_probabilities[sites if voxels is None else sites[voxels.points]]
+        return self.site_probabilities[sites if voxels is None else sites[voxels.points]]
 
     def mean_probabilities(self, voxels: Voxels) -> Float[Tensor, "voxels classes"]:
-        return voxels.mean(self._site_probabilities, self.encoding.site_of_point[voxels.points])
+        return voxels.mean(self.site_probabilities, self.encoding.site_of_point[voxels.points])
 
     def measured(self, measure: Callable[[Tensor], Tensor], voxels: Voxels) -> Float[Tensor, " members"]:
         """A measure of each point's probabilities, taken once for all the points that share a site."""
-        return measure(self._site_probabilities)[self.encoding.site_of_point[voxels.points]]
+        return measure(self.site_probabilities)[self.encoding.site_of_point[voxels.points]]
 
     def centres(self, voxels: Voxels) -> Float[Tensor, "voxels 3"]:
         return voxels.mean(self.batch.xyz.contiguous(), voxels.points)
@@ -146,5 +146,5 @@ class View:
         return self.model.classify(self.encoding.features)
 
     @cached_property
-    def _site_probabilities(self) -> Float[Tensor, "sites classes"]:
+    def site_probabilities(self) -> Float[Tensor, "sites classes"]:
         return self._site_logits.softmax(dim=1)

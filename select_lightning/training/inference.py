@@ -23,6 +23,11 @@ class Predictor:
 
     module: "SegmentationModule"
 
+    @property
+    def for_queries(self) -> Any:
+        """The extra that picks the rounds, or else the network."""
+        return next((extra for extra in self.module.extras if extra.picks_rounds), self)
+
     def encode(self, batch: Batch, dropout: bool = False) -> Encoding:
         for layer in self.module.backbone.dropouts:
             layer.train(dropout)
@@ -53,10 +58,9 @@ class Predictor:
         for part in tiler.tiles_of(scan) if len(scan.xyz) else ():
             batch = Batch.of([part], tiler.voxel_size)
             with self._precision():
-                encoding = self.module.encode(batch.to(self.module.device))
-                logits = self.module.classifier(encoding.features)
+                logits, sites = self.module.logits(batch.to(self.module.device))
             inside = ~batch.in_margin(batch.xyz)
-            yield part.rows[inside], logits.float().cpu(), encoding.site_of_point.cpu()[inside]
+            yield part.rows[inside], logits.cpu(), sites.cpu()[inside]
 
     def _precision(self) -> AbstractContextManager[Any]:
         return trainer.precision_plugin.forward_context() if (trainer := self.module._trainer) else nullcontext()

@@ -28,7 +28,9 @@ from select_lightning.data.files import ScanFile
 from select_lightning.data.module import ActiveDataModule, data_of
 from select_lightning.data.source import Tiler
 from select_lightning.extras import Extra, switched_on
-from select_lightning.extras.extra import LabelledFeatures
+from select_lightning.extras.cell_net import HIDDEN, CellNet
+from select_lightning.extras.extra import Labelled
+from select_lightning.geometry.points import mean_by
 from select_lightning.models import SPVCNN, Backbone
 from select_lightning.sparse import Engine, EngineName, engine_for, resolve_engine
 from select_lightning.training import checkpoints
@@ -43,6 +45,8 @@ PRECISIONS = ("32-true", "16-mixed", "bf16-mixed")
 _OPEN_SETTINGS = {"class_weights": "none", "mean_teacher": False, "generator": False}
 """What these are where neither the user nor the strategy has chosen."""
 SCALED_INPUTS, SCALED_ATTRIBUTE = {"x": 0.02, "y": 0.02, "z": 1.0}, 4.0
+SEGMENT_SAY = 0.75
+"""How far a cell's prediction moves to the mean of its segment."""
 
 
 @dataclass
@@ -82,6 +86,8 @@ class SegmentationModule(Described, LightningModule):
         teacher_threshold: float = 0.75,
         generator: bool | None = None,
         extras: list[Extra] | None = None,
+        reads_shape: bool = False,
+        quick_model: bool = False,
     ) -> None:
         """The strategy chooses the backbone, `class_weights`, `mean_teacher` and `generator` where they are unset.
 
@@ -107,6 +113,8 @@ class SegmentationModule(Described, LightningModule):
             teacher_threshold: The confidence from which its guess is trained on.
             generator: Also train the classifier on generated features.
             extras: What else to add to training, such as a loss of your own.
+            reads_shape: For data with a `shape_cell`. On the command line it follows the data.
+            quick_model: A small model on the shape features picks the rounds, and teaches the network.
         """
         super().__init__()
         require(engine in get_args(EngineName), "model.engine", engine, f"one of {get_args(EngineName)}")
@@ -222,15 +230,30 @@ class SegmentationModule(Described, LightningModule):
 
     def encode(self, batch: Batch, backbone: nn.Module | None = None) -> Encoding:
         sites = replace(staging.sites_of(batch, self._engine.voxelise), edge=batch.voxel_size)
+        if self.cell_net and (cells := batch.cells):
+            encoding = self._engine.encode(
+                backbone or self.backbone, replace(sites, inputs=self.cell_net.standard(sites.inputs))
+            )
+            used, row = cells.of_point.unique(return_inverse=True) if self.training else (slice(None), cells.of_point)
+            around = encoding.features.index_select(0, encoding.site_of_point[used])
+            return Encoding(torch.cat([around, self.cell_net(cells.features[used])], dim=1), row)
         if self.input_factors is not None:
             sites = replace(sites, inputs=sites.inputs * self.input_factors)
         return self._engine.encode(backbone or self.backbone, sites)
 
     def forward(self, batch: Batch) -> Int[Tensor, " points"]:
         """The predicted class of every point."""
+        logits, site_of_point = self.logits(batch)
+        return logits.argmax(dim=1)[site_of_point]
+
+    def logits(self, batch: Batch) -> tuple[Float[Tensor, "sites classes"], Int[Tensor, " points"]]:
+        """What predictions are made from, and each point's row of it."""
         encoding = self.encode(batch)
-        logits: Tensor = self.classifier(encoding.features)
-        return logits.argmax(dim=1)[encoding.site_of_point]
+        logits: Tensor = self.classifier(encoding.features).float()
+        if self.cell_net and batch.cells and not self.training:
+            alone, segment = logits.softmax(dim=1), batch.cells.segment
+            logits = alone.lerp(mean_by(alone, segment)[segment], SEGMENT_SAY).log()
+        return logits, encoding.site_of_point
 
     def take_defaults(self, defaults: Mapping[str, Any], data: ActiveDataModule, extras: Sequence[Extra] = ()) -> None:
         """A strategy's settings, by their dotted keys, wherever the user has chosen none; and its extras."""
@@ -265,9 +288,11 @@ class SegmentationModule(Described, LightningModule):
             self.extras.append(extra)
 
     def _set_backbone(self, backbone: Backbone) -> None:
-        self.backbone, self.classifier = backbone, nn.Linear(backbone.out_channels, len(self.classes))
+        self.backbone, self.cell_net = backbone, CellNet(backbone.in_channels) if self.hparams["reads_shape"] else None
+        self.classifier = nn.Linear(backbone.out_channels + HIDDEN * bool(self.cell_net), len(self.classes))
         self.register_buffer(
-            "input_factors", torch.ones(backbone.in_channels) if self.hparams["scale_inputs"] else None
+            "input_factors",
+            torch.ones(backbone.in_channels) if self.hparams["scale_inputs"] and not self.cell_net else None,
         )
         for extra in getattr(self, "extras", ()):
             extra.attach(self)
@@ -275,18 +300,20 @@ class SegmentationModule(Described, LightningModule):
     def initialise(self, data: ActiveDataModule) -> None:
         """What a fresh run's weights take from the data and from `weights_from`, once."""
         seen, units = self._inputs_as_seen(data), data.dataset.input_scales
+        if self.cell_net and not self.cell_net.centre.any():
+            self.cell_net.measure(data.sampled_features())
         if self.input_factors is not None:
             self.input_factors.copy_(torch.tensor([seen[name] / units[name] for name in units]))
         if (source := self.hparams["weights_from"]) and self.inherited_classes is None:
             self.inherited_classes = warm_start(self, Path(source).expanduser(), self.classes, seen)
 
-    def begin_round(self, number: int, labelled_features: LabelledFeatures) -> None:
+    def begin_round(self, number: int, labelled: Labelled) -> None:
         for extra in self.extras:
-            extra.begin_round(self, number, labelled_features)
+            extra.begin_round(self, number, labelled)
 
     def setup(self, stage: str) -> None:
         self.require_supported(self.trainer, data := data_of(self.trainer))
-        self.tiler = data.tiler
+        self.tiler, _ = data.tiler, self._engine
         if stage == "fit":
             data.feed.extras = self.extras
 
@@ -294,6 +321,10 @@ class SegmentationModule(Described, LightningModule):
         device, inputs = trainer.strategy.root_device.type, data.in_channels
         require(self.classes == data.classes, "model.classes", self.classes, f"the data set's: {data.classes}")
         given = self.backbone.in_channels
+        has_shape = bool(data.tiler.shape_cell)
+        require(
+            bool(self.cell_net) == has_shape, "model.reads_shape", not has_shape, f"{has_shape}, as data.shape_cell is"
+        )
         require(given == inputs, "model.backbone.in_channels", given, f"{inputs} for this data set")
         require(device in ("cpu", "cuda"), "trainer.accelerator", device, "cpu or cuda")
         require(trainer.precision in PRECISIONS, "trainer.precision", trainer.precision, f"one of {PRECISIONS}")

@@ -1,6 +1,6 @@
 """IoU from a confusion matrix over original points."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -9,6 +9,8 @@ from jaxtyping import Int
 from torch import Tensor
 
 from select_lightning.core.classes import match_classes
+from select_lightning.core.scan import IGNORE, Batch
+from select_lightning.data import ActiveDataModule
 from select_lightning.datasets.dataset import Dataset
 
 
@@ -43,6 +45,20 @@ class Scores:
     def frequency_weighted_iou(self) -> float:
         return sum((iou or 0) * self.support[name] for name, iou in self.iou.items()) / max(
             sum(self.support.values()), 1
+        )
+
+    @classmethod
+    def of_model(cls, predict: Callable[[Batch], Tensor], data: ActiveDataModule) -> Self | None:
+        """On the validation scans, outside the Trainer's own loop."""
+        classes = len(data.classes)
+        counts = torch.zeros(classes**2, dtype=torch.long)
+        for batch in data.val_dataloader():
+            assert isinstance(batch, Batch) and batch.labels is not None
+            counts += (batch.labels * classes + predict(batch))[batch.labels != IGNORE].bincount(minlength=classes**2)
+        return (
+            cls.of(torch.stack(data.ranks.gather(counts)).sum(dim=0).view(classes, -1), data.dataset)
+            if data.val_scans
+            else None
         )
 
     def under(self, classes: Sequence[str]) -> Self:

@@ -23,6 +23,9 @@ from select_lightning.sparse.trilinear import trilinear_shares
 class NumbaEngine(Engine):
     voxelise = staticmethod(voxelise)
 
+    def __init__(self) -> None:
+        keep_freed_memory()
+
     def encode(self, network: nn.Module, sites: Sites) -> Encoding:
         return Encoding(network(sites.inputs, NumbaGrid(sites)), sites.site_of_point)
 
@@ -32,7 +35,6 @@ class NumbaGrid(Grid):
 
     def __init__(self, sites: Sites) -> None:
         use_threads()
-        keep_freed_memory()
         self.sites = sites
         self._pairs: dict[tuple[Kernel, int, bool], Pairs] = {}
 

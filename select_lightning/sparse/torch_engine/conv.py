@@ -9,8 +9,8 @@ import torch.nn.functional as F
 from jaxtyping import Float, Int
 from torch import Tensor
 
+from select_lightning.core.neighbours import ABSENT
 from select_lightning.sparse.grid import Features, Kernel
-from select_lightning.sparse.neighbours import ABSENT
 from select_lightning.sparse.torch_engine.memory import Scratch, empty
 
 # On a CPU the rows gathered for one offset should fit the cache, while a GPU wants few launches.

@@ -6,11 +6,11 @@ from jaxtyping import Int
 from torch import Tensor, nn
 
 from select_lightning.core import keys
+from select_lightning.core.neighbours import ABSENT, neighbours
 from select_lightning.core.sites import Encoding, Sites
 from select_lightning.sparse.engine import Engine
 from select_lightning.sparse.grid import Features, Grid, Kernel, Layer, compute_dtype, running_affine
 from select_lightning.sparse.nearest import nearest_shares
-from select_lightning.sparse.neighbours import ABSENT, neighbours
 from select_lightning.sparse.torch_engine.conv import Table, convolve, infer
 from select_lightning.sparse.torch_engine.memory import Scratch
 from select_lightning.sparse.torch_engine.mix import mix

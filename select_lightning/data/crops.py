@@ -1,0 +1,54 @@
+"""Training batches for a model on shape features: the cells round a label, and a sample of them for the loss."""
+
+from dataclasses import replace
+
+import torch
+from jaxtyping import Float, Int
+from torch import Tensor
+
+from select_lightning.core.cells import Cells
+from select_lightning.core.scan import IGNORE, Batch
+from select_lightning.extras.quick import draw
+
+CROP_CELLS, LABELLED, OTHERS = 8_000, 192, 704
+"""For each scan of a batch."""
+
+
+def labelled_cells(batch: Batch) -> tuple[Int[Tensor, " known"], Int[Tensor, " known"], Float[Tensor, " known"]]:
+    """Cells, their labels and their weights. A segment's cells together weigh the root of their number."""
+    assert batch.cells
+    known = ((labels := batch.label_of_point()) != IGNORE).nonzero()[:, 0]
+    cell, label = (pairs := (batch.cells.of_point[known] << 16 | labels[known]).unique()) >> 16, pairs & 0xFFFF
+    segment = batch.cells.segment[cell]
+    return cell, label, segment.bincount()[segment].float().rsqrt()
+
+
+def cropped(batch: Batch, generators: list[torch.Generator]) -> Batch:
+    """Its points are the sampled cells."""
+    assert batch.cells
+    cells, (known, labels, weights), start = batch.cells, labelled_cells(batch), 0
+    parts, answers = [], []
+    for size, generator in zip(cells.sizes.tolist(), generators, strict=True):
+        here = ((known >= start) & (known < start + size)).nonzero()[:, 0]
+        middle = (
+            known[here[draw(weights[here], 1, generator)]]
+            if len(here)
+            else start + torch.randint(size, (1,), generator=generator)
+        )
+        distance = (cells.xyz[start : start + size, :2] - cells.xyz[middle, :2]).abs().amax(dim=1)
+        kept = start + (distance <= distance.kthvalue(min(CROP_CELLS, size)).values).nonzero()[:, 0]
+        here = here[torch.isin(known[here], kept)]
+        here = here[draw(weights[here], LABELLED, generator)] if len(here) else here
+        others = torch.randint(len(kept), (OTHERS,), generator=generator)
+        parts.append(cells.part(kept, torch.cat([torch.searchsorted(kept, known[here]), others])))
+        answers += [labels[here], torch.full((OTHERS,), IGNORE)]
+        start += size
+    cells, labels = Cells.joined(parts), torch.cat(answers)
+    labelled, sizes = (labels != IGNORE).nonzero()[:, 0], tuple(len(part.of_point) for part in parts)
+    points = {
+        "xyz": cells.xyz[cells.of_point],
+        "attributes": torch.empty(len(labels), 0),
+        "raw_index": None,
+        "guesses": None,
+    }
+    return replace(batch, sizes=sizes, cells=cells, labelled=labelled, labels=labels[labelled], **points)  # type: ignore[arg-type]
