@@ -19,11 +19,16 @@ demo: install
 test: install
 	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
-lint: install
+node_modules: package-lock.json
+	npm ci --silent
+	touch $@
+
+lint: install node_modules
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	npm run --silent lint
 
 # make bench ROOT=/data/SemanticKITTI; without ROOT the scans are simulated.
 bench: install

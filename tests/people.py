@@ -1,10 +1,6 @@
 """Playing the person, from the ground truth."""
 
 import csv
-import re
-import subprocess
-import sys
-from contextlib import contextmanager
 from xml.etree import ElementTree
 
 import numpy as np
@@ -72,14 +68,3 @@ def stored(run):
         for point, label in zip(own.points.tolist(), own.labels.tolist(), strict=True)
         if names[label]
     }
-
-
-@contextmanager
-def served(run_dir, port=0):
-    """The real command, which is killed at the end."""
-    words = [sys.executable, "-m", "select_lightning", "label", run_dir, f"--port={port}"]
-    with subprocess.Popen(words, stdout=subprocess.PIPE, text=True) as process:
-        try:
-            yield re.search(r"http://\S+", process.stdout.readline())[0]
-        finally:
-            process.kill()

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from select_lightning.active.round import Round
-from select_lightning.core.errors import require
+from select_lightning.core.errors import require, require_between
 from select_lightning.core.scan import Pick
 
 
@@ -19,9 +19,11 @@ class Budget:
     share: float | None = None
     answers: int | None = None
     """For the whole run, round 0 included."""
+    round_answers: int | None = None
 
     def __post_init__(self) -> None:
-        require(self.answers is None or self.answers >= 1, "query.answers", self.answers, "at least 1, or null")
+        require_between("query.answers", self.answers, 1)
+        require_between("query.round_answers", self.round_answers, 1)
         require(self.share is None or 0 < self.share <= 1, "query.share", self.share, "above 0 and at most 1, or null")
         require(self.total is None or self.total >= 0, "query.budget", self.total, "0 or more, or null for no cap")
         require(self.per_round is None or self.per_round >= 1, "query.round_budget", self.per_round, "above 0, or null")
@@ -41,9 +43,10 @@ class Budget:
 
     def answers_for(self, history: Sequence[Round], rounds_left: int) -> float:
         """The next round's even share of those that are left."""
+        most = self.round_answers or math.inf
         if self.answers is None:
-            return math.inf
-        return math.ceil((self.answers - sum(entry.voxels for entry in history)) / rounds_left)
+            return most
+        return min(most, math.ceil((self.answers - sum(entry.voxels for entry in history)) / rounds_left))
 
 
 def passed_over(pick: Pick, allowance: float) -> bool:

@@ -51,6 +51,8 @@ class ActiveQueryCallback(Described, Callback):
         answers_from: str | None = None,
         labels_from_files: bool = False,
         answers: int | None = None,
+        round_answers: int | None = None,
+        spot_checks: float = 0,
     ) -> None:
         """
         Args:
@@ -70,24 +72,30 @@ class ActiveQueryCallback(Described, Callback):
             answers_from: Another run's folder. All of its labels become round 0.
             labels_from_files: Start from the labels that training scans already have, and ask people about the rest.
             answers: The answers that the whole run may ask for, round 0 included. It replaces `per_scan`.
+            round_answers: The most answers that one round may ask for. It replaces `per_scan` too.
+            spot_checks: The share of a query's answers that is drawn at random, to estimate the model's accuracy.
         """
         require(0 < voxel_size <= 100, "query.voxel_size", voxel_size, "above 0 and at most 100 metres")
         for name, value in {"per_scan": per_scan, "max_scans": max_scans}.items():
             require_between(f"query.{name}", value, 1)
         require_between("query.rounds", rounds, 0)
         require_between("query.every_n_epochs", every_n_epochs, 0)
-        per_scan = per_scan or (answers and 1)
+        per_scan = per_scan or ((answers or round_answers) and 1)
+        is_usable = 0 < spot_checks <= 1 and bool(answers or round_answers)
+        require(is_usable or not spot_checks, "query.spot_checks", spot_checks, "0, or up to 1 with query.answers")
         self.strategy = strategy or Select()
         self.first_round = first_round or build(
             {"class_path": self.strategy.defaults.get("query.first_round", "Random")}
         )
-        self.first_source, self.source = sources_for(self.strategy, self.first_round, answers_from, per_scan, max_scans)
+        self.first_source, self.source = sources_for(
+            self.strategy, self.first_round, answers_from, per_scan, max_scans, spot_checks
+        )
         if self.source.is_bought:
             require(
                 bool(per_scan or share), "query.per_scan", None, "a number, unless query.share says what a round buys"
             )
         self.budget = (
-            Budget(budget, round_budget, budget_includes_first_round, share, answers)
+            Budget(budget, round_budget, budget_includes_first_round, share, answers, round_answers)
             if self.source.is_bought
             else Budget()
         )
@@ -190,10 +198,21 @@ class ActiveQueryCallback(Described, Callback):
         was_waiting, self.waiting = self.waiting, False
         self.waiting = not self._oracle.catch_up(self.history, self.is_finished(trainer))
         if (was_waiting or trainer.ckpt_path is None) and not self.waiting:
-            module.initialise(data)
-            with predicting(module) as predictor:
-                module.begin_round(len(self.history) - 1, self._pool(data, predictor, len(self.history) - 1))
+            self._begin_round(module, data)
         trainer.should_stop = self.waiting or self.is_finished(trainer)
+
+    def take_answers(self, trainer: Trainer) -> None:
+        """Learn from what people have answered so far, without waiting for the rest of the round."""
+        assert isinstance(self._oracle, People)
+        self._oracle.collect(self.history)
+        self.waiting = not data_of(trainer).has_labels_to_train_on
+        if not self.waiting:
+            self._begin_round(module_of(trainer), data_of(trainer))
+
+    def _begin_round(self, module: SegmentationModule, data: ActiveDataModule) -> None:
+        module.initialise(data)
+        with predicting(module) as predictor:
+            module.begin_round(len(self.history) - 1, self._pool(data, predictor, len(self.history) - 1))
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         config = {"data": data_of(trainer).arguments, "model": module_of(trainer).settings, "query": self.arguments}

@@ -43,7 +43,7 @@ class People(Oracle):
             if not ranks.rank:
                 guesses = self._guesses(picks, predictor) if number else [None] * len(picks)
                 requests = (
-                    Request(0, number, pick.scan, pick.points.numpy(), np.full(len(pick.points), NO_ANSWER), guessed)
+                    Request(0, number, pick.scan, pick.points.numpy(), np.zeros(0, int), guessed, pick.is_spot_check)
                     for pick, guessed in zip(picks, guesses, strict=True)
                 )
                 self.store.ask(number, requests)
@@ -54,6 +54,9 @@ class People(Oracle):
                 )
                 self._take_from_run([*known, *given])
         return self._collect(history, ranks)
+
+    def collect(self, history: list[Round]) -> bool:
+        return self._collect(history, self.data.ranks)
 
     def catch_up(self, history: list[Round], is_finished: bool) -> bool:
         """A finished run stays as it was trained, though the store learns its classes and scans."""

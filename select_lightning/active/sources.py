@@ -10,6 +10,7 @@ import torch
 from select_lightning.active.budget import afford
 from select_lightning.active.other_run import OtherRun
 from select_lightning.active.pool import TrainingPool
+from select_lightning.active.spot_checks import with_spot_checks
 from select_lightning.core.errors import InputError, require
 from select_lightning.core.scan import Pick
 from select_lightning.data import ActiveDataModule
@@ -40,6 +41,7 @@ class Queries(Source):
     key: str
     per_scan: int | None
     max_scans: int | None
+    spot_checks: float = 0
     is_bought = True
 
     def __post_init__(self) -> None:
@@ -76,6 +78,8 @@ class Queries(Source):
             picks = self.strategy.select_across(pool, None)
         else:
             picks = self.strategy.select(pool, per_scan or math.ceil(pool.answers / len(pool.scans)))
+        if self.spot_checks and pool.round_number:
+            picks = with_spot_checks(picks, pool, self.spot_checks)
         offered = afford(picks, pool.allowance, pool.answers)
         guessed = ((pick, pick.guesses) for pick in offered if pick.guesses is not None)
         data.pseudo_labels.load(
@@ -151,6 +155,7 @@ def sources_for(
     answers_from: str | None,
     per_scan: int | None,
     max_scans: int | None,
+    spot_checks: float,
 ) -> tuple[Source, Source]:
     """Of round 0, and of the rounds after it."""
     if isinstance(strategy, Full | Replay):
@@ -158,7 +163,7 @@ def sources_for(
             only := Replayed(strategy.picks, keeps_rounds=True) if isinstance(strategy, Replay) else Everything()
         ), only
     require(not isinstance(first_round, Full), "query.first_round", "Full", "a strategy that picks")
-    later = Queries(strategy, "query.strategy", per_scan, max_scans)
+    later = Queries(strategy, "query.strategy", per_scan, max_scans, spot_checks)
     if path := answers_from or (isinstance(first_round, Replay) and first_round.picks):
         return Replayed(path, keeps_rounds=False, must_be_checked=bool(answers_from)), later
     return Queries(first_round, "query.first_round", per_scan, max_scans), later

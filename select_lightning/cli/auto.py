@@ -1,24 +1,48 @@
-"""What auto.yaml chooses from the data and the device."""
+"""What auto.yaml and recommended.yaml choose from the data and the device."""
 
+from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from statistics import median
 from typing import Any
 
 import torch
+from jsonargparse import Namespace
 
+from select_lightning.core.described import flattened
 from select_lightning.core.errors import InputError
 from select_lightning.data import ActiveDataModule
 from select_lightning.datasets import Custom
 from select_lightning.datasets.dataset import RETURNS
 from select_lightning.geometry.cutting import extent, first_in_cell
+from select_lightning.io.run_files import RunFiles
+from select_lightning.training import checkpoints
 
 CELLS = (0.05, 0.1, 0.2, 0.4, 0.8, 1.6)
 CELLS_IN_A_PARENT, SAMPLED_SCANS, MOST_POINTS = 1.6, 5, 2_000_000
 WIDEST_ROOM, FINEST_OUTDOORS = 30, 0.2
 """In metres. Outdoors, finer cells would see too little of a house or a tree."""
+_GRIDS, _SIZES = ("data.shape_cell", "data.voxel_size", "query.voxel_size"), ("model.backbone.width", "data.batch_size")
+_OF_OWN_DATA = ("data.dataset.attributes", "data.dataset.intensity_range")
 
 
-def choices(data: ActiveDataModule, on_gpu: bool) -> dict[str, Any]:
+def choices(config: Namespace, data: Callable[[], ActiveDataModule]) -> dict[str, Any]:
+    """Weights fit only the inputs that they were trained on, so a run that has some keeps its choices."""
+    files, source = RunFiles(config.run_dir.expanduser()), config.model.get("weights_from")
+    if config.ckpt_path and files.config.exists():
+        before, given = dict(flattened(files.configured())), dict(flattened(config.as_dict()))
+        chosen = {key: before.get(key) for key in (*_GRIDS, *_SIZES) if key in before or key == _GRIDS[0]}
+        chosen |= {key: before[key] for key in _OF_OWN_DATA if before.get(key) and given.get(key, 0) is None}
+    else:
+        chosen = _from_data(data(), on_gpu=config.trainer.accelerator != "cpu")
+        if source:
+            stored = checkpoints.read(Path(source).expanduser())[checkpoints.SECTION].get("config", {})
+            chosen["data.shape_cell"] = stored.get("data", {}).get("shape_cell")
+    cell = chosen["data.shape_cell"]
+    return chosen if config.auto is True else {"data.shape_cell": cell, "model.quick_model": bool(cell)}
+
+
+def _from_data(data: ActiveDataModule, on_gpu: bool) -> dict[str, Any]:
     """The finest cell at which points form surfaces, and what else the files have that the network could read."""
     data.prepare_data()
     data.index("fit")

@@ -6,12 +6,13 @@ from typing import Any
 
 import torch
 
-from select_lightning.cli.comparison_plan import ComparisonPlan
+from select_lightning.cli.comparison_plan import SIMULATED, ComparisonPlan
 from select_lightning.cli.experiment import Experiment
 from select_lightning.cli.jobs import Job, run_all, slots
 from select_lightning.cli.report import report
 from select_lightning.core.errors import InputError, require
 from select_lightning.core.words import counted
+from select_lightning.datasets.simulator import simulate
 from select_lightning.io.files import replace_text
 from select_lightning.reports.groups import COMPARISON
 from select_lightning.runs.folder import RunFolder
@@ -20,6 +21,8 @@ from select_lightning.runs.settings import require_same_experiment
 
 def run(options: Namespace) -> None:
     plan = ComparisonPlan.of(options)
+    if plan.simulate is not None and not any((scans := plan.run_dir / SIMULATED).glob("*")):
+        simulate(scans, **plan.simulate)
     # Every row is parsed before any runs, so that a slip in the last is not found hours later.
     configs = {name: _checked(plan, name) for name in plan.rows}
     planned = [_job(plan, name, seed, config) for seed in plan.seeds for name, config in configs.items()]

@@ -12,7 +12,10 @@ from select_lightning.cli.config_file import listed, read_config
 from select_lightning.cli.parser import class_named
 from select_lightning.core.errors import InputError, require
 
-_KEYS = ("base", "strategies", "variations", "seeds", "classes")
+_KEYS = ("base", "strategies", "variations", "seeds", "classes", "simulate")
+_SIMULATOR_KEYS = ("frames", "column_step", "seed")
+SIMULATED = ".scans"
+"""In the comparison's folder."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,8 @@ class ComparisonPlan:
     classes: list[str]
     run_dir: Path
     jobs: int | None
+    simulate: dict[str, int] | None
+    """The options of the simulator, if the runs are to use scans of its making."""
 
     @classmethod
     def of(cls, options: Namespace) -> Self:
@@ -69,7 +74,14 @@ class ComparisonPlan:
         require(options.jobs is None or options.jobs >= 1, "--jobs", options.jobs, "at least 1")
         classes = [str(name) for name in listed(section.get("classes"))]
         folder = Path(options.run_dir or run_dir).expanduser()
-        return cls([*base, *options.settings], dict(rows), list(dict.fromkeys(seeds)), classes, folder, options.jobs)
+        if (simulate := section.get("simulate")) is not None:
+            known = isinstance(simulate, dict) and all(
+                key in _SIMULATOR_KEYS and type(value) is int for key, value in simulate.items()
+            )
+            require(known, "compare.simulate", simulate, f"whole numbers for some of {', '.join(_SIMULATOR_KEYS)}")
+            base.append(f"--data.root={folder / SIMULATED}")
+        seeds = list(dict.fromkeys(seeds))
+        return cls([*base, *options.settings], dict(rows), seeds, classes, folder, options.jobs, simulate)
 
 
 def _as_arguments(configs: list[Any]) -> list[str]:

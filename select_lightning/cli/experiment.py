@@ -6,7 +6,7 @@ import warnings
 from functools import partial
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any
+from typing import Any, Literal
 
 import torch
 import yaml
@@ -65,7 +65,7 @@ class Experiment:
         self.chosen: dict[str, Any] = {}
         """By auto.yaml."""
         if config.auto:
-            self.chosen = choices(_data_of(config), on_gpu=config.trainer.accelerator != "cpu")
+            self.chosen = choices(config, lambda: _data_of(config))
             given.choose(self.chosen)
             self.config = config = self._parsed(given)
         require(
@@ -148,7 +148,9 @@ def _parser_for(command: str, model_class: type) -> LightningArgumentParser:
     parser.add_argument("--run_dir", type=Path, default=Path("runs", "default"), help="The folder for the run.")
     parser.add_argument("--ckpt_path", type=str | None, help="A checkpoint file, or 'last' for the run folder's.")
     parser.add_argument("--seed_everything", type=int, default=0, help="Governs the weights, the order and every pick.")
-    parser.add_argument("--auto", type=bool, default=False, help="Choose the grid and the inputs from the data.")
+    parser.add_argument(
+        "--auto", type=bool | Literal["inputs"], default=False, help="Choose the inputs and the grid from the data."
+    )
     for key, kind in (GROUPS | {"model": model_class}).items():
         parser.add_class_arguments(kind, key, skip={"classes"}, instantiate=False, fail_untyped=False, sub_configs=True)
     parser.add_optimizer_args((torch.optim.Optimizer,))

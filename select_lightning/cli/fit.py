@@ -2,8 +2,10 @@
 
 import shlex
 from argparse import Namespace
+from collections.abc import Callable
+from typing import Any
 
-from lightning.pytorch import Trainer
+from lightning.pytorch import Callback, Trainer
 
 from select_lightning.cli.experiment import Experiment
 from select_lightning.core.described import flattened
@@ -21,7 +23,11 @@ from select_lightning.training import checkpoints
 
 
 def run(options: Namespace) -> None:
-    experiment = Experiment("fit", options.settings)
+    train(Experiment("fit", options.settings))
+
+
+def train(experiment: Experiment, live: Callable[[RunFolder, dict[str, Any]], Callback] | None = None) -> None:
+    """`live` makes the callback that keeps the run going beside the labelling page, from its folder and config."""
     query, terminal, asked = experiment.query, experiment.terminal, experiment.config.ckpt_path
     experiment.config.run_dir = query.run_dir = folder_of_trial(experiment.config.run_dir.expanduser())
     folder, config = RunFolder(query.run_dir), experiment.resolved_config()
@@ -29,7 +35,9 @@ def run(options: Namespace) -> None:
         Recorder(folder, config, query, terminal, asked),
         WandbMirror(experiment.wandb, folder, config, query),
     )
-    trainer = experiment.build_trainer([query, Narrator(terminal, query), mirror, recorder])
+    trainer = experiment.build_trainer(
+        [query, *([live(folder, config)] if live else []), Narrator(terminal, query), mirror, recorder]
+    )
     _require_an_end(trainer)
     if trainer.is_global_zero:  # the quick refusals, before any scan is read
         if start := folder.starting_point(config, asked):
@@ -43,7 +51,9 @@ def run(options: Namespace) -> None:
     with recorder.lock:
         failed = True
         try:
-            trainer.fit(experiment.model, datamodule=experiment.datamodule, ckpt_path=folder.locate(asked))
+            # Beside the page, the answers alone bring back the rounds that come before training.
+            start = None if live and not query.every_n_epochs else folder.locate(asked)
+            trainer.fit(experiment.model, datamodule=experiment.datamodule, ckpt_path=start)
             failed = False
         finally:
             mirror.finish(failed)

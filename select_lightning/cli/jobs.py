@@ -2,15 +2,14 @@
 
 import os
 import subprocess
-import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from select_lightning.cli.main import FOLLOW_PARENT
 from select_lightning.core.errors import require
+from select_lightning.core.processes import start_module
 
 
 @dataclass(frozen=True)
@@ -42,18 +41,8 @@ def run_all(jobs: Sequence[Job], environments: Sequence[dict[str, str]]) -> Iter
                     process.__exit__(None, None, None)
                     yield job, status
                 if slot not in running and waiting:
-                    running[slot] = (job := waiting.pop(0)), children.enter_context(_start(job, environment))
+                    job = waiting.pop(0)
+                    process = start_module(["select_lightning", "fit", *job.arguments], job.log, environment)
+                    running[slot] = job, children.enter_context(process)
                     yield job, None
             time.sleep(0.1)
-
-
-def _start(job: Job, environment: dict[str, str]) -> subprocess.Popen[bytes]:
-    job.log.parent.mkdir(parents=True, exist_ok=True)
-    with job.log.open("ab") as log:
-        return subprocess.Popen(
-            [sys.executable, "-m", "select_lightning", "fit", *job.arguments],
-            stdin=subprocess.PIPE,
-            stdout=log,
-            stderr=log,
-            env={**os.environ, **environment, FOLLOW_PARENT: "1"},
-        )

@@ -6,7 +6,7 @@ from pathlib import Path
 
 OF_THE_CONFIG = ("fit", "check")
 """Their options are the settings, which the constructors define."""
-WITH_OVERRIDES = ("validate", "test", "predict", "compare")
+WITH_OVERRIDES = ("validate", "test", "predict", "compare", "label")
 """They also take the options of fit."""
 
 
@@ -36,7 +36,12 @@ def command_parser() -> ArgumentParser:
     report.add_argument("folders", type=_path, nargs="+", metavar="DIR", help="a run_dir of fit or compare")
     report.add_argument("--classes", nargs="+", default=[], metavar="NAME", help="take mIoU over these alone")
 
-    label = _run_with_scans(command("label", "answer a run's requests in the browser"))
+    label = command("label", "label scans in the browser while the model learns")
+    label.add_argument("folder", type=_path, metavar="DIR", help="a folder of scans, or a run to go on with")
+    label.add_argument("--classes", nargs="+", default=[], metavar="NAME", help="for a folder of scans")
+    label.add_argument("--run_dir", type=_path, metavar="DIR", help="runs/<the scans' folder> if unset")
+    label.add_argument("--no_training", action="store_true", help="only answer, and leave the training to fit")
+    _moved_scans(label)
     label.add_argument("--port", type=int, default=8765, metavar="N", help="8765 if unset; 0 takes any that is free")
     export = _run_with_scans(command("export", "write a run's open requests for another labelling tool"))
     export.add_argument("--output", type=_path, required=True, metavar="DIR")
@@ -72,6 +77,10 @@ def _checkpoint(parser: ArgumentParser) -> ArgumentParser:
 
 def _run_with_scans(parser: ArgumentParser) -> ArgumentParser:
     parser.add_argument("run_dir", type=_path, metavar="RUN_DIR")
+    return _moved_scans(parser)
+
+
+def _moved_scans(parser: ArgumentParser) -> ArgumentParser:
     parser.add_argument(
         "--data.root", dest="root", type=_path, metavar="DIR", help="where the scans are, if they moved"
     )

@@ -48,13 +48,12 @@ class Arguments:
         place = max(
             at for at, (_, settings) in enumerate(self._steps) if any(setting.key == "auto" for setting in settings)
         )
-        of_dataset = [f"--{key}={json.dumps(value)}" for key, value in chosen.items() if key.startswith("data.dataset")]
-        self._steps.insert(
-            place + 1, ([f"--{key}={value}" for key, value in chosen.items() if "dataset" not in key], [])
-        )
-        self._steps.append(
-            ([word.replace('="rank"', "=rank") for word in of_dataset], [])
-        )  # only if they were left unset
+        words = {
+            key: f"--{key}={value if isinstance(value, str) else json.dumps(value)}" for key, value in chosen.items()
+        }
+        self._steps.insert(place + 1, ([word for key, word in words.items() if "dataset" not in key], []))
+        # The data set may be named later, and these are chosen only if they were left unset.
+        self._steps.append(([word for key, word in words.items() if "dataset" in key], []))
 
     def _add(self, flag: str, word: str | None) -> None:
         key, value = flag.removeprefix("--"), word and read_value(word)

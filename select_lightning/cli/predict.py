@@ -5,6 +5,7 @@ from pathlib import Path
 
 from select_lightning.cli.trained import open_trained
 from select_lightning.core.errors import InputError, require
+from select_lightning.core.progress import Progress
 from select_lightning.datasets import Custom, Dataset
 from select_lightning.datasets.folder_reader import scans_among
 from select_lightning.datasets.rooms import Rooms
@@ -16,7 +17,7 @@ from select_lightning.prediction.writer import Outcome, PredictionWriter
 from select_lightning.runs.terminal import Terminal
 
 
-def run(options: Namespace) -> None:
+def run(options: Namespace, progress: Progress | None = None) -> None:
     experiment, checkpoint = open_trained(options)
     data, terminal = experiment.datamodule, experiment.terminal
     dataset, output = data.dataset, Predictions(options.output, options.format, data.dataset)
@@ -30,7 +31,7 @@ def run(options: Namespace) -> None:
     trainer, data.files_to_predict = experiment.build_trainer([writer]), found.clouds
     for note in found.notes:
         terminal.say(note)
-    with terminal.progress("Predicting", len(found.clouds)) as writer.advance:
+    with (progress or terminal.progress)("Predicting", len(found.clouds)) as writer.advance:
         trainer.predict(experiment.model, datamodule=data, return_predictions=False)
     outcome = sum(data.ranks.gather(writer.outcome), Outcome())
     if trainer.is_global_zero:

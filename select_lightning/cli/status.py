@@ -10,7 +10,11 @@ from rich.table import Column, Table
 from select_lightning.core.errors import InputError
 from select_lightning.io.run_files import RunFiles
 from select_lightning.io.table import read_table
+from select_lightning.labels.answers.accuracy import Estimate, accuracy_curve
 from select_lightning.labels.answers.store import AnswerStore
+
+MOST_ROUNDS = 12
+"""More would not fit side by side."""
 
 
 def run(options: Namespace) -> None:
@@ -39,6 +43,7 @@ def run(options: Namespace) -> None:
         names = [*store.classes, "cannot tell"]
         counts = Counter({(number, names[label]): points for (number, label), points in store.totals().items()})
         _show_classes(names, counts, store.rounds)
+        _show_accuracy(accuracy_curve(store))
     elif files.picks.exists():
         rows = read_table(files.picks, ("round", "label"))
         counts = Counter((int(number) if number else None, label) for _, (number, label) in rows)
@@ -46,11 +51,24 @@ def run(options: Namespace) -> None:
         _show_classes(sorted({label for _, label in counts}), counts, rounds)
 
 
+def _show_accuracy(curve: Sequence[Estimate]) -> None:
+    if curve:
+        rows = (
+            [point.answers, point.checks, f"{point.accuracy:.0%}", f"{point.low:.0%} to {point.high:.0%}"]
+            for point in curve[:: -(len(curve) // 10 + 1)][::-1]
+        )
+        _show(["Answers", "Spot checks", "Estimated accuracy", "95% interval"], rows)
+
+
 def _show_classes(names: Sequence[str], counts: Counter[tuple[int | None, str]], rounds: int) -> None:
-    columns: dict[int | None, str] = {number: f"Round {number}" for number in range(rounds)}
+    shown = rounds if rounds <= MOST_ROUNDS else 0
+    columns: dict[int | None, str] = {number: f"Round {number}" for number in range(shown)}
     if any(number is None for number, _ in counts):
         columns[None] = "Given"
-    table = ([name, *(points := [counts[number, name] for number in columns]), sum(points)] for name in names)
+    totals = Counter[str]()
+    for (_, name), points in counts.items():
+        totals[name] += points
+    table = ([name, *(counts[number, name] for number in columns), totals[name]] for name in names)
     _show(["Points labelled", *columns.values(), "All"], table)
 
 

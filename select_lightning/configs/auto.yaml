@@ -28,5 +28,5 @@ query:
   round_budget: null
   share: null
 trainer:
-  max_epochs: 5
-  check_val_every_n_epoch: 5
+  max_epochs: 4
+  check_val_every_n_epoch: 4

@@ -1,4 +1,5 @@
 # An overlay for any data set: our own recipe, for the most accuracy from each labelled point.
+auto: inputs # shape features on cells that follow the data, and the quick model
 model:
   optimizer: adamw
   lr: 0.004
@@ -10,5 +11,5 @@ model:
   lovasz: 1
   clip_norm: 10
 query:
-  strategy: Frugal
-  first_round: Frugal
+  strategy: {class_path: Frugal, init_args: {one_point: true}}
+  first_round: {class_path: Frugal, init_args: {one_point: true}}

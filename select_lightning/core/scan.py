@@ -89,6 +89,7 @@ class Pick:
     """Their labels, if those are known already."""
     guesses: Int[Tensor, " points"] | None = None
     """With these it is no request, but pseudo-labels for the time until the next round."""
+    is_spot_check: bool = False
 
 
 @dataclass(frozen=True)

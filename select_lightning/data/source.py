@@ -11,10 +11,10 @@ from torch import Tensor
 from select_lightning.core.cells import Cells
 from select_lightning.core.errors import InputError
 from select_lightning.core.scan import IGNORE, Batch, Scan
-from select_lightning.core.tile import Tile
+from select_lightning.core.tile import MARGIN_CELLS, Tile
 from select_lightning.datasets.dataset import Dataset, Reader
 from select_lightning.geometry.cutting import cut, first_in_cell
-from select_lightning.geometry.shape import VERSION, cells_of
+from select_lightning.geometry.shape import REACH, VERSION, cells_of
 from select_lightning.geometry.spacing import require_metres
 from select_lightning.io import cache
 
@@ -34,10 +34,13 @@ class Tiler:
             require_metres(scan, self.voxel_size)
         if self.subsample:
             scan = scan.part(first_in_cell(scan.xyz, self.subsample).nonzero()[:, 0])
-        if self.shape_cell:  # of the whole scan, so that tiles leave no seam
-            scan = replace(scan, cells=cells_of(scan.xyz, scan.attributes, self.shape_cell))
-        for tile, rows in cut(scan, self.voxel_size, self.max_sites, self.dataset.anchor):
-            yield scan.part(rows, tile)
+        margin = MARGIN_CELLS * self.voxel_size
+        reach = max(margin, REACH * (self.shape_cell or 0))  # all that a feature sees, so that tiles leave no seam
+        for tile, rows in cut(scan, self.voxel_size, self.max_sites, self.dataset.anchor, reach):
+            part = scan.part(rows, tile)
+            if self.shape_cell:
+                part = replace(part, cells=cells_of(part.xyz, part.attributes, self.shape_cell))
+            yield part if rows is None else part.part(tile.holds(part.xyz, margin).nonzero()[:, 0], tile)
 
 
 @dataclass(frozen=True)
@@ -60,8 +63,12 @@ class TileSource:
                 part = replace(part, tile=replace(part.tile, stored=name))
                 if not cache.holds(name):
                     self._store(name, part, truth)
-            parts.append(part)
+            parts.append(part if part.tile and part.tile.count == 1 else replace(part, cells=None))  # to save memory
         return parts
+
+    def with_cells(self, part: Scan) -> Scan:
+        """One of those that `prepare` returned."""
+        return self._read(part.tile)[0] if part.tile and self.tiler.shape_cell and not part.cells else part
 
     def batch(self, tiles: list[Tile]) -> Batch:
         scans, truths = zip(*map(self._read, tiles), strict=True)

@@ -54,7 +54,7 @@ class Split:
     def walk(self, scans: Iterable[str]) -> Iterator[Scan]:
         """The tiles of these scans, without their truth."""
         for reading in in_order(self.inspect, scans, self.threads):
-            yield from reading.tiles
+            yield from map(self.source.with_cells, reading.tiles)
 
     def complete(self) -> dict[str, ScanSummary]:
         if len(self.summaries) < len(self.scans):

@@ -36,6 +36,9 @@ class Student(Protocol):
     @property
     def global_step(self) -> int: ...
 
+    @property
+    def inherited_classes(self) -> list[str] | None: ...
+
     def encode(self, batch: Batch, backbone: nn.Module | None = None) -> Encoding: ...
 
 
@@ -47,7 +50,7 @@ class Extra(Described, nn.Module):
     needs_unlabelled_scans = False
     """Otherwise an epoch passes over scans that have no label."""
     picks_rounds = False
-    """Strategies then ask it in place of the network, through `encode`, `classify` and `predict` of its own."""
+    """Strategies then ask it in place of the network, through `encode`, `classify`, `logits` and `predict`."""
 
     def attach(self, student: Student) -> None:
         """Make the parameters that depend on the model."""

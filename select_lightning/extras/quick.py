@@ -44,7 +44,8 @@ class QuickModel(Extra):
                 schedule.step()
         self.cell_net.load_state_dict(net.state_dict())
         self.classifier.load_state_dict(fresh[1].state_dict())
-        if not student.global_step:  # the network starts as this model, and learns what the surroundings add
+        # A fresh network starts as this model, and learns what the surroundings add.
+        if not student.global_step and student.inherited_classes is None:
             student.cell_net.load_state_dict(net.state_dict())
             weight = F.pad(self.classifier.weight, (student.classifier.in_features - HIDDEN, 0))
             student.classifier.load_state_dict({"weight": weight, "bias": self.classifier.bias})
@@ -57,17 +58,21 @@ class QuickModel(Extra):
         logits: Tensor = self.classifier(features)
         return logits
 
-    def predict(self, batch: Batch) -> Int[Tensor, " points"]:
+    def logits(self, batch: Batch) -> tuple[Float[Tensor, "cells classes"], Int[Tensor, " points"]]:
         assert batch.cells
-        cells = batch.cells.to(self.classifier.weight.device)
-        return self._by_segment(cells).argmax(dim=1)[cells.of_point].cpu()
+        return self._by_segment(batch.cells.to(self.classifier.weight.device)).log().cpu(), batch.cells.of_point.cpu()
+
+    def predict(self, batch: Batch) -> Int[Tensor, " points"]:
+        logits, cells = self.logits(batch)
+        return logits.argmax(dim=1)[cells]
 
     def loss(self, student: Student, batch: Batch, encoding: Encoding) -> Float[Tensor, ""]:
         assert batch.cells
         unlabelled = batch.label_of_point() == IGNORE
         taught = F.normalize(self._by_segment(batch.cells)[batch.cells.of_point[unlabelled]].square(), p=1)
         logits = student.classifier(encoding.features.index_select(0, encoding.site_of_point[unlabelled]))
-        return F.cross_entropy(logits.float(), taught, reduction="sum") / max(len(taught), 1)
+        has_learnt = self.cell_net.centre.any()  # under full supervision there is no round to learn in
+        return has_learnt * F.cross_entropy(logits.float(), taught, reduction="sum") / max(len(taught), 1)
 
     def _by_segment(self, cells: Cells) -> Float[Tensor, "cells classes"]:
         probabilities = self.classify(self.cell_net.eval()(cells.features)).float().softmax(dim=1)

@@ -34,7 +34,7 @@ def first_in_cell(xyz: Float[Tensor, "points 3"], edge: float) -> Bool[Tensor, "
 
 
 def cut(
-    scan: Scan, grid: float, max_sites: int, anchor: Callable[[NDArray[Any]], Point]
+    scan: Scan, grid: float, max_sites: int, anchor: Callable[[NDArray[Any]], Point], margin: float
 ) -> list[tuple[Tile, Tensor | None]]:
     """Each tile with the rows of `scan` that it holds, margin included. A scan that fits has one tile and no rows."""
     across = float(extent(scan.xyz).norm())
@@ -64,8 +64,8 @@ def cut(
         for side in ("high", "low"):
             bound = tuple(float(at) if index == axis else old for index, old in enumerate(getattr(tile, side)))
             half = replace(tile, high=bound) if side == "high" else replace(tile, low=bound)
-            if len(held := rows[half.holds(xyz, MARGIN_CELLS * grid)]):
-                yield from split(half, held)
+            if half.holds(xyz, MARGIN_CELLS * grid).any():
+                yield from split(half, rows[half.holds(xyz, margin)])
 
     found = list(split(Tile(scan.id), torch.arange(len(scan.xyz))))
     if len(found) == 1:

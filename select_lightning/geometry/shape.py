@@ -1,6 +1,7 @@
 """Features of the shape round each small cell of a scan, at several scales. None depends on the coordinate frame."""
 
 import hashlib
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -19,6 +20,8 @@ CUBES, COLUMNS, OPENINGS = (1, 2, 4, 8), (1, 3, 10), (3, 9, 31)
 """Scales, in cells; the last in pixels of the ground's raster."""
 RASTER, RASTER_REACH = 2.5, 2000
 """A pixel in cells, and how many lie on each side of the middle."""
+REACH = 88
+"""How far from a cell its features look, in cells."""
 _UPPER = torch.triu_indices(3, 3)
 
 
@@ -116,6 +119,13 @@ def _in_column(centres: Tensor, width: float, edge: float) -> Tensor:
 
 
 def _above_ground(centres: Tensor, edge: float) -> Tensor:
+    above = heights_above_ground(centres, edge) / edge
+    return torch.stack([(4 * above).asinh(), above.clamp(-3, 12)], dim=2).flatten(1)
+
+
+def heights_above_ground(
+    centres: Float[Tensor, "cells 3"], edge: float, openings: Sequence[int] = OPENINGS
+) -> Float[Tensor, "cells openings"]:
     """The ground is a raster of the lowest points, opened so that objects up to some sizes vanish."""
     pixels = keys.cells(centres[:, :2], RASTER * edge)
     pixels = (pixels - pixels.median(dim=0).values).clamp(-RASTER_REACH, RASTER_REACH)
@@ -126,6 +136,5 @@ def _above_ground(centres: Tensor, edge: float) -> Tensor:
         tuple(ndimage.distance_transform_edt(np.isinf(lowest), return_distances=False, return_indices=True))
     ]
     lowest = np.maximum(lowest, ndimage.rank_filter(lowest, 2, size=3) - edge)  # a stray point below is no ground
-    heights = [z - ndimage.uniform_filter(ndimage.grey_opening(lowest, size), 3)[x, y] for size in OPENINGS]
-    above = torch.from_numpy(np.column_stack(heights)) / edge
-    return torch.stack([(4 * above).asinh(), above.clamp(-3, 12)], dim=2).flatten(1)
+    heights = [z - ndimage.uniform_filter(ndimage.grey_opening(lowest, size), 3)[x, y] for size in openings]
+    return torch.from_numpy(np.column_stack(heights))

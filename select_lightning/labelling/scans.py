@@ -28,6 +28,7 @@ class Shown:
     """Of the raw file."""
     xyz: NDArray[np.float32]
     """In metres, near the origin."""
+    origin: tuple[float, ...]
 
     @cached_property
     def intensity(self) -> NDArray[Any] | None:
@@ -63,9 +64,9 @@ class ProjectScans:
         if store.fact("classes"):  # a store from format 1 may have asked about rows that are no points today
             self.reader = reader.as_format_2()
         self.checksums = store.checksums()
-        self.read = lru_cache(maxsize=3)(self._read)
+        self.read = lru_cache(maxsize=3)(self.read_once)
 
-    def _read(self, name: str) -> Shown:
+    def read_once(self, name: str) -> Shown:
         try:
             scan, cloud = self.reader.scan(name), self.reader.cloud(name)
         except KeyError:
@@ -75,4 +76,4 @@ class ProjectScans:
         if name not in self.checksums:
             self.checksums = self.store.checksums()
         self.reader.require_unchanged({name: self.checksums[name]}, {name: scan.place_checksum()}, self.store.path)
-        return Shown(name, cloud, scan.rows.numpy(), np.ascontiguousarray(scan.xyz.numpy()))
+        return Shown(name, cloud, scan.rows.numpy(), np.ascontiguousarray(scan.xyz.numpy()), scan.origin)

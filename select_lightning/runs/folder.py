@@ -68,7 +68,9 @@ class RunFolder(RunFiles):
         try:
             held = FileLock(self.path / ".lock").acquire(blocking=False)
         except Timeout:
-            raise InputError(f"Another fit is running in {self.path}. Stop it, or choose another --run_dir.") from None
+            raise InputError(
+                f"Another fit or label is running in {self.path}. Stop it, or choose another --run_dir."
+            ) from None
         with held:
             yield
 
@@ -89,6 +91,10 @@ class RunFolder(RunFiles):
             shutil.copyfileobj(source, target)
         checkpoints.AtomicCheckpointIO().save_checkpoint(grown, self.checkpoint)
         return kept
+
+    def set_checkpoint_aside(self) -> None:
+        if self.checkpoint.exists():
+            self.checkpoint.rename(self._spare_name())
 
     def _spare_name(self) -> Path:
         names = (self.checkpoint.with_name(f"replaced-{number}.ckpt") for number in count(1))

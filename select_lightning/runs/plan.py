@@ -26,6 +26,8 @@ def plan(
     voxels = f"{query.per_scan} x {unit} in each scan" if query.per_scan else f"by the {unit}, over all scans"
     if query.budget.answers:
         voxels = f"{query.budget.answers:,} answers in all, each for a {unit}"
+    elif query.budget.round_answers:
+        voxels = f"{query.budget.round_answers:,} answers a round, each for a {unit}"
     tiles = len(data.splits["training"].tiles(data.train_scans))
     steps = data.steps_per_epoch or math.ceil(tiles / (data.batch_size * trainer.world_size))
     in_tiles = f", in {tiles:,} tiles" if tiles > len(data.train_scans) else ""

@@ -20,7 +20,7 @@ _OF_THE_TRAINER = (
 )
 _MAY_RISE = (
     *("trainer.max_epochs", "trainer.max_steps", "query.rounds", "query.budget", "query.round_budget", "query.share"),
-    *("query.per_scan", "query.answers", "query.max_scans"),
+    *("query.per_scan", "query.answers", "query.round_answers", "query.max_scans"),
 )
 _JUDGED_BY_THE_DATA = (
     *("data.train_split", "data.val_split", "data.dataset.frames", "data.dataset.pattern"),

@@ -45,6 +45,12 @@ class Predictor:
             classes: Tensor = self.module(batch.to(self.module.device))
         return classes.cpu()
 
+    def logits(self, batch: Batch) -> tuple[Float[Tensor, "sites classes"], Int[Tensor, " points"]]:
+        """On the CPU, with each point's site."""
+        with self._precision():
+            logits, sites = self.module.logits(batch.to(self.module.device))
+        return logits.cpu(), sites.cpu()
+
     def label(self, scan: Scan, tiler: Tiler) -> tuple[Int[Tensor, " rows"], Float[Tensor, " rows"]]:
         """A class and its probability for each row of a scan's file. IGNORE and 0 where it is no point."""
         labels = torch.full((len(scan.xyz) + scan.blank_rows,), IGNORE)
@@ -57,10 +63,9 @@ class Predictor:
         """On the CPU: each tile's rows of the file, the logits of its sites, and those rows' sites."""
         for part in tiler.tiles_of(scan) if len(scan.xyz) else ():
             batch = Batch.of([part], tiler.voxel_size)
-            with self._precision():
-                logits, sites = self.module.logits(batch.to(self.module.device))
+            logits, sites = self.logits(batch)
             inside = ~batch.in_margin(batch.xyz)
-            yield part.rows[inside], logits.cpu(), sites.cpu()[inside]
+            yield part.rows[inside], logits, sites[inside]
 
     def _precision(self) -> AbstractContextManager[Any]:
         return trainer.precision_plugin.forward_context() if (trainer := self.module._trainer) else nullcontext()

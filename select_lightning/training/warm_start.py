@@ -11,26 +11,32 @@ from select_lightning.core.words import name_key
 from select_lightning.training import checkpoints
 
 _STEM = "backbone.stem.0.weight"
+_COPIED = ("backbone.", "cell_net.")
 
 
 def warm_start(module: nn.Module, path: Path, classes: Sequence[str], inputs: Mapping[str, float]) -> list[str]:
     """Copy the backbone, and the classifier's rows for classes of the same name, which are returned."""
     checkpoint = checkpoints.read(path)
     given, own = checkpoint["state_dict"], {name: value.clone() for name, value in module.state_dict().items()}
+    reads_shape = "cell_net.centre" in own  # its inputs have no names to match, so they must be the same
     shapes = [
-        {name: value.shape for name, value in weights.items() if name.startswith("backbone.") and name != _STEM}
+        {
+            name: value.shape
+            for name, value in weights.items()
+            if name.startswith(_COPIED) and (reads_shape or name != _STEM)
+        }
         for weights in (given, own)
     ]
     if shapes[0] != shapes[1]:
         raise InputError(
             f"model.weights_from names {path}, which holds a different network. "
-            "Set model.backbone and its width as they were there."
+            "Set model.backbone, its width, data.shape_cell and with that the attributes as they were there."
         )
     own |= {name: given[name] for name in shapes[0]}
 
     # An input that the other run lacked starts without effect, and one in other units is converted.
     before = checkpoint[checkpoints.SECTION]["inputs"]
-    if _STEM in own:
+    if _STEM in own and not reads_shape:
         own[_STEM] = torch.zeros_like(own[_STEM])
         for index, (name, scale) in enumerate(inputs.items()):
             if name in before:

@@ -44,6 +44,9 @@ SCHEMA = (
        labels BLOB NOT NULL, UNIQUE (scan, group_, answer))""",
     "CREATE INDEX parts_of_answer ON parts (answer)",
     "CREATE TABLE totals (scan TEXT, group_ INTEGER, id INTEGER, points INTEGER, PRIMARY KEY (scan, group_, id))",
+    "CREATE TABLE spot_checks (request INTEGER PRIMARY KEY)",
+    # The page names each thing that it sends, so that it can send it again and undo it.
+    "CREATE TABLE actions (action TEXT PRIMARY KEY, answer INTEGER NOT NULL)",
     "CREATE TABLE exports (file INTEGER PRIMARY KEY, codes TEXT NOT NULL)",
     f"PRAGMA user_version = {FORMAT_VERSION}",
 )
@@ -142,6 +145,15 @@ class Database:
 
     def begin_answer(self, person: str, file: int = NO_FILE, counts: bool = True) -> int:
         return self.insert("answers", None, self.select("SELECT datetime('now')")[0][0], person, file, counts)
+
+    def begin_action(self, person: str, action: str | None) -> int:
+        answer = self.begin_answer(person)
+        if action:
+            self.insert("actions", action, answer)
+        return answer
+
+    def answer_of(self, action: str | None) -> int | None:
+        return next((row[0] for row in self.select("SELECT answer FROM actions WHERE action = ?", action)), None)
 
     def add_part(self, answer: int, group: Group, places: Ints, labels: Ints) -> None:
         if len(places):

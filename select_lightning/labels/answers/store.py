@@ -42,6 +42,8 @@ class Request(NamedTuple):
     """Rows of the raw file."""
     labels: Ints
     guesses: Ints | None = None
+    is_spot_check: bool = False
+    """It was drawn at random, so its guesses tell how good the model was."""
 
 
 @dataclass(frozen=True)
@@ -109,17 +111,23 @@ class AnswerStore:
                 return
             database.insert("rounds", number)
             given: dict[str, Ints] = {}
-            for _, _, scan, points, _, guesses in requests:
+            for _, _, scan, points, _, guesses, is_spot_check in requests:
                 if scan not in given:  # while the round was being picked
                     given[scan] = _given(database, scan).points
                 new = np.searchsorted(given[scan], points) == np.searchsorted(given[scan], points, "right")
                 if size := int(new.sum()):
                     guessed = None if guesses is None else packed(database.id_of_label[guesses[new]])
-                    database.insert("requests", None, number, scan, size, size, packed(points[new]), guessed)
+                    request = database.insert("requests", None, number, scan, size, size, packed(points[new]), guessed)
+                    if is_spot_check:
+                        database.insert("spot_checks", request)
 
     def requests(self, only_open: bool = False) -> list[Request]:
         with self._open() as database:
             return _requests(database, "open" if only_open else "1")
+
+    def spot_checks(self) -> list[Request]:
+        with self._open() as database:
+            return _requests(database, "request IN spot_checks")
 
     def request(self, number: int) -> Request:
         with self._open() as database:
@@ -159,37 +167,48 @@ class AnswerStore:
             rows = database.select(query)
             return Counter({(number, int(database.label_of_id[class_id])): points for number, class_id, points in rows})
 
-    def next_open(self, after: int) -> int | None:
-        """Past the last one, it starts again from the first."""
-        first = "SELECT min(request) FROM requests WHERE open"
-        request: int | None = self._select(f"SELECT coalesce(({first} AND request > ?), ({first}))", after)[0][0]
-        return request
+    def open_requests(self) -> list[tuple[int, int, str]]:
+        """Their numbers, rounds and scans."""
+        return self._select("SELECT request, round, scan FROM requests WHERE open ORDER BY request")
 
-    def answer(self, number: int, seen: Ints, labels: Ints, person: str) -> bool:
-        """Label a request's points, unless someone has given them other labels since they were `seen`."""
+    def version(self) -> str:
+        """It changes with every answer and every undo."""
+        return "{}-{}".format(*self._select("SELECT count(*), total(counts) FROM answers")[0])
+
+    def answer(self, number: int, seen: Ints, labels: Ints, person: str, action: str | None = None) -> bool:
+        """Label a request's points, unless someone else has given them other labels since they were `seen`.
+
+        An `action` that is sent again, because the reply was lost, is stored once.
+        """
         with self._open(writing=True) as database:
+            if database.answer_of(action):
+                return True
             request = _requests(database, "request = ?", number)[0]
-            if not (np.array_equal(request.labels, seen) or np.array_equal(request.labels, labels)):
-                return False
             group, changed = Group(request.scan, number, len(labels)), np.not_equal(labels, seen)
             last = [part.answer for part in database.parts(group) if part.counts][-1:]
-            if last == [_last_answer(database, person)] and changed.any() and np.array_equal(request.labels, labels):
-                return True  # sent again, because the reply was lost
+            is_correction = last == [_last_answer(database, person)]
+            if not (is_correction or np.array_equal(request.labels, seen) or np.array_equal(request.labels, labels)):
+                return False
             places = np.flatnonzero((changed | ~changed.any()) & (labels != NO_ANSWER))
-            database.add_part(database.begin_answer(person), group, places, labels[places])
+            database.add_part(database.begin_action(person, action), group, places, labels[places])
         return True
 
-    def paint(self, painted: Labels, person: str) -> None:
+    def has_action(self, action: str) -> bool:
+        with self._open() as database:
+            return bool(database.answer_of(action))
+
+    def paint(self, painted: Labels, person: str, action: str | None = None) -> None:
         """Label any points of a scan, as one answer."""
         with self._open(writing=True) as database:
-            answer = database.begin_answer(person)
-            for group, places, chosen in database.groups(painted.scan, painted.points):
-                database.add_part(answer, group, places, painted.labels[chosen])
+            if not database.answer_of(action):
+                answer = database.begin_action(person, action)
+                for group, places, chosen in database.groups(painted.scan, painted.points):
+                    database.add_part(answer, group, places, painted.labels[chosen])
 
-    def undo(self, person: str) -> list[int] | None:
-        """Withdraw a person's last answer, and no one else's. Returns the requests that it touched."""
+    def undo(self, person: str, action: str | None = None) -> list[int] | None:
+        """Withdraw an action, or else the person's last answer. Returns the requests that it touched."""
         with self._open(writing=True) as database:
-            if (answer := _last_answer(database, person)) is None:
+            if (answer := database.answer_of(action) if action else _last_answer(database, person)) is None:
                 return None
             database.select("UPDATE answers SET counts = 0 WHERE answer = ?", answer)
             touched = (
@@ -277,14 +296,15 @@ def _last_answer(database: Database, person: str) -> int | None:
 
 
 def _requests(database: Database, condition: str, *values: object) -> list[Request]:
-    query = f"SELECT request, round, scan, size, points, guesses FROM requests WHERE {condition} ORDER BY request"
+    columns = "request, round, scan, size, points, guesses, request IN spot_checks"
+    query = f"SELECT {columns} FROM requests WHERE {condition} ORDER BY request"
     requests = []
-    for request, number, scan, size, points, guesses in database.select(query, *values):
+    for request, number, scan, size, points, guesses, is_spot_check in database.select(query, *values):
         labels, guessed = (
             database.labels(Group(scan, request, size)),
             guesses and database.label_of_id[unpacked(guesses)],
         )
-        requests.append(Request(request, number, scan, unpacked(points), labels, guessed))
+        requests.append(Request(request, number, scan, unpacked(points), labels, guessed, bool(is_spot_check)))
     return requests
 
 
