@@ -4,4 +4,5 @@ import globals from "globals";
 export default [
   js.configs.recommended,
   { languageOptions: { globals: { ...globals.browser, Plotly: "readonly" } } },
+  { files: ["select_lightning/reports/**"], languageOptions: { sourceType: "script" } },
 ];

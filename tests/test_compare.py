@@ -1,5 +1,6 @@
 import json
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -49,7 +50,9 @@ def test_a_killed_comparison_goes_on_survives_a_failure_and_ends_as_unbroken_run
     for name in ("Select", "Sqn"):
         assert fit(own_root, whole / name / "seed3", *SHORT, f"--query.strategy={name}", "--seed_everything=3") == 0
         assert_same_run(folder / name / "seed3", whole / name / "seed3")
-    assert main(["report", str(whole)]) == 0 and without_timings(folder) == without_timings(whole)
+    shutil.rmtree(folder / "Lidal")
+    assert main(["report", str(whole)]) == main(["report", str(folder)]) == 0
+    assert without_timings(folder) == without_timings(whole)
     round_0 = [[row for row in rows(path) if row["round"] == "0"] for path in folder.glob("*/*/picks.csv")]
     assert round_0[0] == round_0[1]
 
@@ -68,6 +71,23 @@ def test_a_killed_comparison_goes_on_survives_a_failure_and_ends_as_unbroken_run
     capsys.readouterr()
     assert main([word for word in words if word != "Lidal"]) == 0 and "2 finished already" in capsys.readouterr().out
     assert "model.lr was 0.01" in error_of(main([*words, "--model.lr=0.5"]), capsys)
+
+
+def test_two_jobs_group_their_runs_in_wandb_and_nothing_joins_them_with_other_settings(root, tmp_path, capsys):
+    words = arguments(root, tmp_path / "pair", "--wandb.mode=offline", "--trainer.max_epochs=2", "--jobs=2")
+    assert main([*words, "--strategies", "Random", "--seeds", "0", "1"]) == 0
+    assert ["started" in line for line in capsys.readouterr().out.splitlines()[1:4]] == [True, True, False]
+    for seed in (0, 1):
+        runs = [
+            record.run for record in records_in(tmp_path / "pair" / "Random" / f"seed{seed}") if record.HasField("run")
+        ]
+        assert {(run.run_group, run.job_type, run.display_name) for run in runs} == {
+            ("pair", "Random", f"Random-seed{seed}")
+        }
+    for added in (["Random", "--seeds", "2"], ["Entropy", "--seeds", "0"]):
+        for change, said in {"--model.lr=0.5": "model.lr was", "--data.train_split=[0,1]": "train_split was"}.items():
+            assert said in error_of(main([*words, change, "--strategies", *added]), capsys)
+    assert len(list(tmp_path.glob("pair/*/seed*"))) == 2
 
 
 @pytest.mark.parametrize(
@@ -94,8 +114,9 @@ def test_runs_share_out_the_visible_gpus(monkeypatch):
 
 @pytest.mark.parametrize("table", sorted(path.name for path in (PRESETS / "tables").iterdir()))
 def test_each_row_of_a_table_is_another_experiment_on_the_same_schedule(table):
-    plan = ComparisonPlan.of(parse_command(["compare", "--config", f"tables/{table}", "--model.backbone.width=0.05"]))
-    names = list(plan.rows)[-2:] if table in ("kitti.yaml", "nuscenes.yaml") else plan.rows
+    settings = ("--model.backbone.width=0.05", "--auto=false")  # auto would read the scans
+    plan = ComparisonPlan.of(parse_command(["compare", "--config", f"tables/{table}", *settings]))
+    names = list(plan.rows)[-5:] if table in ("kitti.yaml", "nuscenes.yaml", "trial.yaml") else plan.rows
     configs = [Experiment("fit", [*plan.base, *plan.rows[name]]).resolved_config() for name in names]
     assert len({json.dumps(config) for config in configs}) == len(configs) > 1
     assert (

@@ -2,16 +2,19 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import downloads
 import numpy as np
 import pytest
 import torch
+import yaml
 from helpers import assert_same_run, fit, predict, rows, sequence, summary, vertices
 from people import HUMAN, LAST, answer_csv, command
 
 from select_lightning import SegmentationModule
-from select_lightning.core.scan import Scan
+from select_lightning.core.scan import Batch, Scan
+from select_lightning.data.crops import cropped
 from select_lightning.data.source import Tiler
 from select_lightning.datasets import Custom, SemanticPOSS
 from select_lightning.extras import quick
@@ -121,6 +124,37 @@ def test_other_strategies_pick_segments_too(root, tmp_path, strategy):
     )
     assert fit(root, tmp_path, *settings, f"--query.strategy={strategy}") == 0
     assert [row["voxels"] for row in rows(tmp_path / "rounds.csv")] == ["10", "10"]
+
+
+@pytest.mark.parametrize("strategy", ["Bgadl", "Milan", "Hpal", "Sqn", "Full"])
+def test_what_methods_add_to_training_works_on_shape_features(root, tmp_path, strategy):
+    short = ("--query.rounds=1", "--query.every_n_epochs=1", "--trainer.max_epochs=2")
+    assert fit(root, tmp_path, "--config=recommended.yaml", *short, f"--query.strategy={strategy}") == 0
+    assert summary(tmp_path)["miou"] > 0
+
+
+def test_a_crop_keeps_each_cells_label_or_else_its_pseudo_label():
+    xyz, _ = room(3000)
+    cells = cells_of(xyz, xyz[:, :0], 0.25)
+    side = (cells.xyz[cells.of_point, 0] > xyz[:, 0].median()).long()
+    labelled = (cells.of_point < 20).nonzero()[:, 0]
+    batch = Batch.of([Scan("a", xyz, xyz[:, :0], cells=cells)], 0.5)
+    crop = cropped(replace(batch, labelled=labelled, labels=side[labelled] + 2, guesses=side), [torch.Generator()])
+    expected = (crop.xyz[:, 0] > xyz[:, 0].median()).long()
+    assert torch.equal(crop.labels, expected[crop.labelled] + 2)
+    assert torch.equal(crop.guesses, expected.masked_fill(crop.is_labelled(), -1))
+
+
+def test_a_warm_start_takes_the_inputs_that_its_weights_read(root, finished, run, tmp_path):
+    for source, cell in (
+        (finished, None),
+        (run, yaml.safe_load((run / "config.yaml").read_text())["data"]["shape_cell"]),
+    ):
+        backbone = ["--model.backbone=MinkNet"] * bool(cell)
+        start = (f"--model.weights_from={source}/checkpoints/last.ckpt", *backbone, "--trainer.max_epochs=1")
+        folder = tmp_path / str(cell)
+        assert fit(root, folder, "--config=recommended.yaml", *start) == 0
+        assert yaml.safe_load((folder / "config.yaml").read_text())["data"]["shape_cell"] == cell
 
 
 def test_people_answer_the_quick_models_rounds_and_the_run_grows(root, tmp_path):

@@ -335,6 +335,7 @@ class ActiveQueryCallback(Described, Callback):
             self.history.append(
                 entry := Round(number, epochs_done, len(picks), sum(len(pick.points) for pick in picks))
             )
+            entry.scans = len({pick.scan for pick in picks})
             self.waiting = not self._oracle.ask(self.history, picks, () if number else source.given, predictor)
             if number and not self.waiting:
                 module.begin_round(number, pool)

@@ -75,7 +75,8 @@ class TrainingPool:
         def visit(view: View) -> tuple[Tensor, Tensor]:
             labels = view.batch.label_of_point()
             known = view.voxels.points[labels[view.voxels.points] != IGNORE]
-            return view.encoding.features[view.encoding.site_of_point[known]].cpu(), labels[known].cpu()
+            encoding = self._predictor.encode(view.batch)  # the network's, whichever model picks the rounds
+            return encoding.features[encoding.site_of_point[known]].cpu(), labels[known].cpu()
 
         found = list(self.sample(most_scans).map_labelled(visit)) or [(torch.empty(0), torch.empty(0))]
         torch.manual_seed(self.generator().initial_seed())  # for whatever learns from them

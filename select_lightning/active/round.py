@@ -28,6 +28,8 @@ class Round:
     """The requests that people have left open."""
     purity: float | None = None
     """Of the points that a simulated answer gave one class, the share that truly have it."""
+    scans: int | None = None
+    """Those that it picked from."""
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:

@@ -2,6 +2,7 @@
 
 import json
 from argparse import Namespace
+from contextlib import suppress
 from typing import Any
 
 import torch
@@ -10,13 +11,13 @@ from select_lightning.cli.comparison_plan import SIMULATED, ComparisonPlan
 from select_lightning.cli.experiment import Experiment
 from select_lightning.cli.jobs import Job, run_all, slots
 from select_lightning.cli.report import report
+from select_lightning.cli.schema import classes_for
 from select_lightning.core.errors import InputError, require
+from select_lightning.core.settings import require_same_experiment
 from select_lightning.core.words import counted
 from select_lightning.datasets.simulator import simulate
-from select_lightning.io.files import replace_text
-from select_lightning.reports.groups import COMPARISON
+from select_lightning.reports.finding import Layout
 from select_lightning.runs.folder import RunFolder
-from select_lightning.runs.settings import require_same_experiment
 
 
 def run(options: Namespace) -> None:
@@ -25,10 +26,14 @@ def run(options: Namespace) -> None:
         simulate(scans, **plan.simulate)
     # Every row is parsed before any runs, so that a slip in the last is not found hours later.
     configs = {name: _checked(plan, name) for name in plan.rows}
+    layout = Layout.read(plan.run_dir)
+    _require_same_base(plan, layout, configs)
     planned = [_job(plan, name, seed, config) for seed in plan.seeds for name, config in configs.items()]
     jobs, failed = [job for job in planned if job], []
-    layout = {"format_version": 1, "rows": list(plan.rows), "classes": plan.classes}
-    replace_text(plan.run_dir / COMPARISON, json.dumps(layout, indent=2) + "\n")
+    Layout(plan.classes or layout.classes, layout.arguments | plan.rows).write(plan.run_dir)
+    for job in jobs:  # so that a report names the runs that never started
+        job.log.parent.mkdir(parents=True, exist_ok=True)
+        job.log.touch()
 
     trainers = [config["trainer"] for config in configs.values()]
     gpus = 0 if all(trainer["accelerator"] == "cpu" for trainer in trainers) else torch.cuda.device_count()
@@ -70,14 +75,23 @@ def _checked(plan: ComparisonPlan, name: str) -> dict[str, Any]:
     return experiment.resolved_config()
 
 
+def _require_same_base(plan: ComparisonPlan, layout: Layout, configs: dict[str, dict[str, Any]]) -> None:
+    """Every run in the folder must be what this command would make of its row, whichever seeds and rows it names."""
+    strategies, configs = classes_for("query.strategy"), dict(configs)
+    for path in sorted(plan.run_dir.glob("*/seed*/config.yaml")):
+        name, folder = path.parents[1].name, RunFolder(path.parent)
+        arguments = layout.arguments.get(name) or [f"--query.strategy={name}"] * (name in strategies)
+        if name not in configs and arguments:
+            with suppress(InputError):  # its overlay is gone
+                configs[name] = Experiment("compare", [*plan.base, *arguments]).resolved_config()
+        if name in configs:
+            require_same_experiment(folder.configured(), configs[name], f"the run in {folder.path}")
+
+
 def _job(plan: ComparisonPlan, name: str, seed: int, config: dict[str, Any]) -> Job | None:
     """None for a run that has finished."""
     folder = RunFolder(plan.run_dir / name / f"seed{seed}")
     if folder.used:
-        if folder.config.exists():
-            require_same_experiment(
-                folder.configured(), {**config, "seed_everything": seed}, f"the run in {folder.path}"
-            )
         folder.starting_point({**config, "seed_everything": seed}, "last")
     if folder.finished:
         return None

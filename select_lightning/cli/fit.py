@@ -10,13 +10,13 @@ from lightning.pytorch import Callback, Trainer
 from select_lightning.cli.experiment import Experiment
 from select_lightning.core.described import flattened
 from select_lightning.core.errors import require
+from select_lightning.core.settings import growth
 from select_lightning.core.words import counted
 from select_lightning.runs.folder import RunFolder
 from select_lightning.runs.picture import draw_picture
 from select_lightning.runs.recorder import Recorder
 from select_lightning.runs.scene import Scene
 from select_lightning.runs.scene_file import write_scene
-from select_lightning.runs.settings import growth
 from select_lightning.runs.terminal import Narrator
 from select_lightning.runs.wandb_mirror import WandbMirror, folder_of_trial
 from select_lightning.training import checkpoints
@@ -86,7 +86,7 @@ def _conclude(experiment: Experiment, trainer: Trainer, folder: RunFolder) -> No
     module = experiment.model.to(trainer.strategy.root_device)
     scenes = Scene.most_labelled(module, data), Scene.unseen(module, data)
     draw_picture(folder.picture, *scenes, data, query.unit)
-    write_scene(folder.scene, *scenes, data, query.unit)
+    write_scene(folder.scene, module, scenes[1], data, query.unit)
     if scores := next((entry.scores for entry in reversed(query.history) if entry.scores), None):
         terminal.show_scores(scores, data.labels.class_counts(len(data.classes)).tolist() if len(data.labels) else None)
     kind, share = "simulated points" if data.reader.simulated else "points", last.total_points / data.train_points

@@ -33,6 +33,7 @@ def command_parser() -> ArgumentParser:
     _compare(command("compare", "run strategies or variations over several seeds", " Run it again to go on."))
 
     report = command("report", "draw the tables and curves of finished runs", " It writes in the first folder.")
+    report.add_argument("--output", type=_path, metavar="DIR", help="write there instead")
     report.add_argument("folders", type=_path, nargs="+", metavar="DIR", help="a run_dir of fit or compare")
     report.add_argument("--classes", nargs="+", default=[], metavar="NAME", help="take mIoU over these alone")
 

@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from select_lightning.io.run_files import RunFiles
+from select_lightning.reports.comparison import Comparison
 from select_lightning.reports.exports import shown
-from select_lightning.reports.groups import Comparison
 from select_lightning.reports.html import write_report
 
 
 def run(options: Namespace) -> None:
     for folder in options.folders:
         _tabulate_python_runs(folder)
-    report(options.folders, options.classes)
+    report(options.folders, options.classes, options.output)
 
 
 def _tabulate_python_runs(folder: Path) -> None:
@@ -30,13 +30,14 @@ def _tabulate_python_runs(folder: Path) -> None:
             write_tables_of(path, files)
 
 
-def report(folders: Sequence[Path], classes: Sequence[str] = ()) -> None:
+def report(folders: Sequence[Path], classes: Sequence[str] = (), output: Path | None = None) -> None:
     comparison = Comparison.read(folders, classes)
-    path, width = write_report(comparison, folders[0]), max(len(group.name) for group in comparison.scored)
-    for group in comparison.scored:
-        score, points = (
-            shown(group.at("miou")).replace("\N{PLUS-MINUS SIGN}", "+-"),
-            shown(group.at("total_points"), 0, False),
-        )
-        print(f"{group.name:<{width}}  mIoU {score:<11} {points:>13} points  {comparison.verdict(group)}")
-    print(*comparison.cautions(), f"Report: {path}", sep="\n")
+    others = [] if output else [folder.resolve().name for folder in folders[1:]]
+    path = write_report(comparison, output or folders[0], "-".join(["report", *["with"] * bool(others), *others])[:60])
+    width = max(len(group.name) for group in comparison.groups)
+    for group in comparison.groups:
+        score = shown(group.at("score")).replace("\N{PLUS-MINUS SIGN}", "+-")
+        answers, points = (shown(group.at(key), 0, False) for key in ("answers", "total_points"))
+        cost = f"{answers:>7} answers {points:>10} points"
+        print(f"{group.name:<{width}}  {comparison.score_name} {score:<11} {cost}  {comparison.verdict(group)}")
+    print(*comparison.cautions, f"Report: {path}", sep="\n")

@@ -27,7 +27,7 @@ def cropped(batch: Batch, generators: list[torch.Generator]) -> Batch:
     """Its points are the sampled cells."""
     assert batch.cells
     cells, (known, labels, weights), start = batch.cells, labelled_cells(batch), 0
-    parts, answers = [], []
+    parts, answers, sampled = [], [], []
     for size, generator in zip(cells.sizes.tolist(), generators, strict=True):
         here = ((known >= start) & (known < start + size)).nonzero()[:, 0]
         middle = (
@@ -41,14 +41,19 @@ def cropped(batch: Batch, generators: list[torch.Generator]) -> Batch:
         here = here[draw(weights[here], LABELLED, generator)] if len(here) else here
         others = torch.randint(len(kept), (OTHERS,), generator=generator)
         parts.append(cells.part(kept, torch.cat([torch.searchsorted(kept, known[here]), others])))
+        sampled += [known[here], kept[others]]
         answers += [labels[here], torch.full((OTHERS,), IGNORE)]
         start += size
     cells, labels = Cells.joined(parts), torch.cat(answers)
     labelled, sizes = (labels != IGNORE).nonzero()[:, 0], tuple(len(part.of_point) for part in parts)
+    guesses = None
+    if batch.guesses is not None:  # a cell takes one of its points' pseudo-labels
+        of_cell = torch.full((start,), IGNORE).scatter_reduce_(0, batch.cells.of_point, batch.guesses, "amax")
+        guesses = of_cell[torch.cat(sampled)].where(labels == IGNORE, IGNORE)
     points = {
         "xyz": cells.xyz[cells.of_point],
         "attributes": torch.empty(len(labels), 0),
         "raw_index": None,
-        "guesses": None,
+        "guesses": guesses,
     }
     return replace(batch, sizes=sizes, cells=cells, labelled=labelled, labels=labels[labelled], **points)  # type: ignore[arg-type]

@@ -248,12 +248,12 @@ class ActiveDataModule(Described, LightningDataModule):
     ) -> Batch | ScanFile:
         return staging.stage(batch, device) if isinstance(batch, Batch) else batch
 
-    def read(self, scan: str) -> Batch:
+    def read(self, scan: str, tile: Tile | None = None) -> Batch:
         """One un-augmented scan, or one of its tiles, with the labels that its split may show."""
         if scan in self.val_scans:
             found = self.splits["validation"]
             return found.source.batch(found.tiles([scan])[:1])
-        return self._with_bought_labels(self.splits["training"].source.batch(self.feed.tiles_of(scan)[:1]))
+        return self._with_bought_labels(self.splits["training"].source.batch([tile or self.feed.tiles_of(scan)[0]]))
 
     def sampled_features(self) -> torch.Tensor:
         """Shape features of a few training scans, to tell their usual sizes."""

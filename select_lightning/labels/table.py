@@ -56,6 +56,14 @@ class LabelTable:
         rows = self._by_scan[self._scan_starts[number] : self._scan_starts[number + 1]]
         return self._columns["point"][rows].long(), self._columns["label"][rows].long()
 
+    def rounds_of(self, scan: str, points: NDArray[Any]) -> NDArray[Any]:
+        """GIVEN for a point that no round bought."""
+        number = self._number_of[scan]
+        rows = self._by_scan[self._scan_starts[number] : self._scan_starts[number + 1]]
+        known, rounds = (np.append(self._columns[name][rows].numpy(), GIVEN) for name in ("point", "round"))
+        place = np.searchsorted(known[:-1], points)
+        return np.where(known[place] == points, rounds[place], GIVEN)
+
     def of_batch(self, batch: Batch) -> tuple[Int[Tensor, " labelled"], Int[Tensor, " labelled"]]:
         """The labelled points of a batch, as indices into it, and their labels."""
         points, labels = [], []

@@ -13,9 +13,9 @@ import yaml
 from filelock import FileLock, Timeout
 
 from select_lightning.core.errors import InputError
+from select_lightning.core.settings import growth
 from select_lightning.io.files import replace_text, replacing
 from select_lightning.io.run_files import RunFiles
-from select_lightning.runs.settings import growth
 from select_lightning.training import checkpoints
 
 

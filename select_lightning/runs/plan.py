@@ -36,6 +36,7 @@ def plan(
         "Queries": _queries(trainer, query, voxels if query.source.is_bought else "as recorded"),
         **({"Oracle": "people: the run stops at each round"} if query.asks_people else {}),
         "Budget": _budget(trainer, data, query, points_per_voxel),
+        **_cautions(trainer, data, query),
     }
     return {
         "Data": f"{source}, {len(data.classes)} classes",
@@ -133,6 +134,17 @@ def _queries(trainer: Trainer, query: ActiveQueryCallback, voxels: str) -> str:
     if len(epochs) < query.rounds:
         text += f" ({len(epochs)} of the {query.rounds} rounds fit before trainer.max_epochs)"
     return text
+
+
+def _cautions(trainer: Trainer, data: ActiveDataModule, query: ActiveQueryCallback) -> dict[str, str]:
+    cautions, scans = {}, len(data.train_scans)
+    if (grid := data.tiler.shape_cell or data.voxel_size) > (query.unit.size or math.inf):
+        cautions["Ties"] = (
+            f"The network's grid ({grid:g} m) is coarser than the {query.unit}, so neighbouring candidates score alike"
+        )
+    if (reached := min(query.answers(trainer), query.arguments["max_scans"] or scans)) < scans and reached:
+        cautions["Reach"] = f"A query reaches at most {reached:,} of the {scans:,} scans"
+    return cautions if query.source.is_bought else {}
 
 
 def _budget(trainer: Trainer, data: ActiveDataModule, query: ActiveQueryCallback, points_per_voxel: float) -> str:

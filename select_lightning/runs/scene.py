@@ -1,12 +1,13 @@
 """Scans with their predictions, ready to be drawn."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from select_lightning.core.scan import Batch
 from select_lightning.data import ActiveDataModule
 from select_lightning.datasets import Dataset
 from select_lightning.datasets.rooms import Rooms
@@ -32,23 +33,28 @@ class Scene:
     labelled: NDArray[np.int64]
     """The points that `labels` describes: all of a validation scan, and those bought of a training scan."""
     labels: NDArray[np.int64]
+    rows: NDArray[np.int64]
+    """Each point's row in the file."""
 
     @classmethod
-    def of(cls, scan: str, module: SegmentationModule, data: ActiveDataModule) -> Self:
-        batch = data.read(scan)
+    def of(cls, batch: Batch, module: SegmentationModule) -> Self:
         assert batch.labels is not None
         with predicting(module) as predictor:
             prediction = predictor.predict(batch)
         labelled = np.arange(len(prediction)) if batch.labelled is None else batch.labelled.numpy()
-        return cls(batch.tiles[0].name, batch.xyz.numpy(), prediction.numpy(), labelled, batch.labels.numpy())
+        rows = np.arange(len(prediction)) if batch.raw_index is None else batch.raw_index.numpy()
+        return cls(batch.tiles[0].name, batch.xyz.numpy(), prediction.numpy(), labelled, batch.labels.numpy(), rows)
 
     @classmethod
     def unseen(cls, module: SegmentationModule, data: ActiveDataModule) -> Self | None:
-        return cls.of(data.val_scans[len(data.val_scans) // 2], module, data) if data.val_scans else None
+        return cls.of(data.read(data.val_scans[len(data.val_scans) // 2]), module) if data.val_scans else None
 
     @classmethod
     def most_labelled(cls, module: SegmentationModule, data: ActiveDataModule) -> Self:
-        return cls.of(max(data.train_scans, key=data.labels.count), module, data)
+        return cls.of(data.read(max(data.train_scans, key=data.labels.count)), module)
+
+    def with_labels(self, kept: NDArray[np.bool_]) -> Self:
+        return replace(self, labelled=self.labelled[kept], labels=self.labels[kept])
 
     def picked_voxels(self, unit: Unit) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
         """The middle of each labelled voxel's points, and its commonest label."""

@@ -12,6 +12,7 @@ from rich.table import Column, Table
 
 from select_lightning.active import ActiveQueryCallback
 from select_lightning.core.progress import Advance
+from select_lightning.data.module import data_of
 from select_lightning.training.module import module_of
 from select_lightning.training.scores import Scores
 
@@ -85,6 +86,7 @@ class Narrator(Callback):
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         assert self.query is not None
         self._rounds_told = 0 if trainer.current_epoch == 0 else len(self.query.history)
+        self._scans = len(data_of(trainer).train_scans)
         self._tell_rounds()
         steps = int(trainer.estimated_stepping_batches)
         self._training.enter_context(self.terminal.progress("Training", steps, trainer.global_step))
@@ -130,8 +132,10 @@ class Narrator(Callback):
             before = history[entry.number - 1].scores if entry.number else None
             when = f" after epoch {entry.epoch}" if entry.number else ""
             score = f", at mIoU {before.miou:.1f}" if before else ""
+            is_partial = entry.scans and entry.scans < self._scans
+            reach = f"; it reached {entry.scans:,} of the {self._scans:,} scans" if is_partial else ""
             self.terminal.say(
                 f"Round {entry.number}{when}{score}: {entry.voxels:,} {self.query.unit.name}s, {entry.points:,} points "
-                f"({entry.total_points:,} in all), {entry.seconds:.1f} s"
+                f"({entry.total_points:,} in all), {entry.seconds:.1f} s{reach}"
             )
         self._rounds_told = len(history)

@@ -1,24 +1,14 @@
 # The recommended recipe with one part taken out in each row.
 run_dir: runs/tables/recommended_parts
 compare:
-  base: [kitti.yaml, kitti_sample.yaml]
+  base: [kitti.yaml, kitti_sample.yaml, recommended.yaml]
   classes: [car, truck, person, road, parking, sidewalk, building, fence, vegetation, trunk, terrain, pole, traffic-sign]
   variations:
-    Recommended: [recommended.yaml, {query: {per_scan: 40}}]
-    Paper's training: {query: {strategy: Frugal, first_round: Frugal, per_scan: 40}}
-    No cost or density:
-      - recommended.yaml
-      - query:
-          strategy: {class_path: Frugal, init_args: {cost: 0, density: 0}}
-          first_round: {class_path: Frugal, init_args: {cost: 0, density: 0}}
-          per_scan: 18
-    No uncertainty or rarity:
-      - recommended.yaml
-      - query:
-          strategy: {class_path: Frugal, init_args: {uncertainty: 0, rarity: 0}}
-          per_scan: 40
-    No novelty:
-      - recommended.yaml
-      - query:
-          first_round: {class_path: Frugal, init_args: {novelty: 0}}
-          per_scan: 40
+    Recommended: {}
+    No shape features: {auto: false}
+    No quick model: {model: {quick_model: false}}
+    Whole voxels:
+      query:
+        strategy: {class_path: Frugal, init_args: {one_point: false}}
+        first_round: {class_path: Frugal, init_args: {one_point: false}}
+query: {per_scan: 45}

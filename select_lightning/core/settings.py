@@ -32,7 +32,12 @@ _FOR_PEOPLE = ("query.answers_from", "query.labels_from_files", "data.dataset.la
 
 
 def require_same_experiment(stored: dict[str, Any], given: dict[str, Any], owner: str) -> None:
-    _refuse(_changes(stored, given), owner)
+    _refuse(differences(stored, given), owner)
+
+
+def differences(one: dict[str, Any], other: dict[str, Any]) -> dict[str, tuple[Any, Any]]:
+    """Between two runs, the seed aside."""
+    return {key: values for key, values in _changes(one, other).items() if key != "seed_everything"}
 
 
 def growth(stored: dict[str, Any], given: dict[str, Any], owner: str) -> list[str]:
