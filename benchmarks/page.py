@@ -4,20 +4,22 @@ import argparse
 import json
 import os
 import shutil
+import subprocess
 import tempfile
+import threading
 import time
 from pathlib import Path
 from statistics import median
 
 import numpy as np
-from few_answers import scores_of, tasks
+from few_answers import AERIAL, scores_of, tasks
 from labeller import Labeller, served, until
 from measure import command
 from playwright.sync_api import sync_playwright
 
 from select_lightning import SegmentationModule
 from select_lightning.cli.experiment import Experiment
-from select_lightning.datasets import SemanticKITTI
+from select_lightning.datasets import Custom, SemanticKITTI
 from select_lightning.io.live_files import LiveFiles
 from select_lightning.training.inference import predicting
 
@@ -123,15 +125,44 @@ def interval(options, scratch):
         print(f"{scan}: {accuracy:.1%}, {json.dumps(estimate)}; held in {held} of {seed + 1}", flush=True)
 
 
+def large(options, scratch):
+    """Opens, labels and finishes one folder of classified aerial tiles. Memory is that of both processes, on Linux."""
+    os.environ["SELECT_LIGHTNING_CACHE"], peak = str(scratch / "cache"), [0.0]
+    reader = Custom(AERIAL, "classification", ignore=[9, 65]).open(options.tiles)
+    truth = {scan: reader.truth(scan).numpy().astype(np.int8) for scan in reader.index(["*"], "")}
+
+    def watch(server):
+        while server.poll() is None:
+            sizes = subprocess.run(
+                ["ps", "-o", "rss=", "-p", str(server.pid), "--ppid", str(server.pid)], capture_output=True
+            )
+            peak[0] = max(peak[0], sum(map(int, sizes.stdout.split())) * 1024 / 1e9)
+            time.sleep(0.1)
+
+    def tell(step):
+        print(f"{step} after {time.perf_counter() - started:.0f} s, with a peak of {peak[0]:.1f} GB", flush=True)
+
+    run, started = scratch / "run", time.perf_counter()
+    with served(options.tiles, f"--run_dir={run}", "--classes", *AERIAL) as (address, server):
+        threading.Thread(target=watch, args=[server], daemon=True).start()
+        (person := Labeller(address, run, truth.get)).answer(1, seconds=3600)
+        tell("The first answer")
+        person.answer(49, seconds=3600)
+        tell("50 answers")
+        person.finish(3600)
+        tell("Finished")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("measure", choices=["speed", "score", "interval"])
+    parser.add_argument("measure", choices=["speed", "score", "interval", "large"])
+    parser.add_argument("--tiles", type=Path, help="for large: a folder of LAZ tiles")
     parser.add_argument("--kitti", help="a SemanticKITTI download")
     parser.add_argument("--aerial", help="a folder with train/, near/ and far/")
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        {"speed": speed, "score": score, "interval": interval}[options.measure](options, Path(scratch))
+        {"speed": speed, "score": score, "interval": interval, "large": large}[options.measure](options, Path(scratch))
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ from torch.utils._pytree import tree_leaves, tree_map
 
 from select_lightning.cli.main import main
 from select_lightning.data import staging
-from select_lightning.training import module
+from select_lightning.training import requirements
 
 aten = torch.ops.aten
 NAME = "pretend"
@@ -107,7 +107,7 @@ def plug_in():
     for factory in (getattr(aten, name) for name in FACTORIES):
         for overload in {"default", "memory_format", "start", "start_step"} & set(factory.overloads()):
             library.impl(operation := getattr(factory, overload), partial(run_on_host, operation), "PrivateUse1")
-    tensor, require, fork_rng = torch.tensor, module.require, torch.random.fork_rng
+    tensor, require, fork_rng = torch.tensor, requirements.require, torch.random.fork_rng
     torch.tensor = lambda *args, device=None, **kwargs: tensor(*args, **kwargs).to(device or "cpu")
     torch.autograd.set_multithreading_enabled(False)
     torch.accelerator.is_available = lambda: False
@@ -117,7 +117,7 @@ def plug_in():
 
     SingleDeviceStrategy.root_device = property(lambda self: torch.device(NAME, 0), lambda self, device: None)
     CPUAccelerator.setup_device = lambda self, device: None
-    module.require = lambda holds, key, *rest: require(holds or key == "trainer.accelerator", key, *rest)
+    requirements.require = lambda holds, key, *rest: require(holds or key == "trainer.accelerator", key, *rest)
     staging.stage = lambda batch, device: replace(moved := batch.to(device), sites=staging.sites_of(moved))
     return library
 

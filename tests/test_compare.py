@@ -113,9 +113,9 @@ def test_runs_share_out_the_visible_gpus(monkeypatch):
 
 
 @pytest.mark.parametrize("table", sorted(path.name for path in (PRESETS / "tables").iterdir()))
-def test_each_row_of_a_table_is_another_experiment_on_the_same_schedule(table):
-    settings = ("--model.backbone.width=0.05", "--auto=false")  # auto would read the scans
-    plan = ComparisonPlan.of(parse_command(["compare", "--config", f"tables/{table}", *settings]))
+def test_each_row_of_a_table_is_another_experiment_on_the_same_schedule(table, monkeypatch):
+    monkeypatch.setattr("select_lightning.cli.auto._from_data", lambda data, on_gpu: {"data.shape_cell": 0.2})
+    plan = ComparisonPlan.of(parse_command(["compare", "--config", f"tables/{table}", "--model.backbone.width=0.05"]))
     names = list(plan.rows)[-5:] if table in ("kitti.yaml", "nuscenes.yaml", "trial.yaml") else plan.rows
     configs = [Experiment("fit", [*plan.base, *plan.rows[name]]).resolved_config() for name in names]
     assert len({json.dumps(config) for config in configs}) == len(configs) > 1

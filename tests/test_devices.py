@@ -43,6 +43,9 @@ def test_no_strategy_mixes_devices_or_breaks_determinism(root, tmp_path):
     commands = [
         *(fit_arguments(scans, tmp_path / name, *SHORT, shallow, *words) for name, words in variations.items()),
         fit_arguments(scans, run, *SHORT),
+        fit_arguments(
+            scans, run / "auto", "--config=auto.yaml", *SHORT, "--data.steps_per_epoch=1", "--query.rounds=1"
+        ),
         fit_arguments(scans, run / "2", *SHORT, shallow, "--query.strategy=Replay", f"--query.strategy.picks={run}"),
         ["predict", f"--ckpt_path={run}/checkpoints/last.ckpt", f"--input={sequence(scans, '01')}", f"--output={run}"],
     ]

@@ -207,6 +207,6 @@ def test_people_undo_only_their_own_answers(project):
     store = AnswerStore.of_run(project.run)
     nothing = store.request(1).labels
     for person in "AAB":  # A's was sent twice
-        assert store.answer(1, nothing, 0 * nothing, person)
+        assert store.answer(1, nothing, 0 * nothing, person, action=person)
     assert store.undo("B") == [1] and store.undo("B") is None and set(store.request(1).labels) == {0}
     assert store.undo("A") == [1] and not stored(project.run) and store.progress() == (6, 6)

@@ -139,7 +139,9 @@ def test_a_crop_keeps_each_cells_label_or_else_its_pseudo_label():
     side = (cells.xyz[cells.of_point, 0] > xyz[:, 0].median()).long()
     labelled = (cells.of_point < 20).nonzero()[:, 0]
     batch = Batch.of([Scan("a", xyz, xyz[:, :0], cells=cells)], 0.5)
-    crop = cropped(replace(batch, labelled=labelled, labels=side[labelled] + 2, guesses=side), [torch.Generator()])
+    crop = cropped(
+        replace(batch, labelled=labelled, labels=side[labelled] + 2, guesses=side), 0.25, [torch.Generator()]
+    )
     expected = (crop.xyz[:, 0] > xyz[:, 0].median()).long()
     assert torch.equal(crop.labels, expected[crop.labelled] + 2)
     assert torch.equal(crop.guesses, expected.masked_fill(crop.is_labelled(), -1))

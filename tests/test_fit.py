@@ -39,7 +39,16 @@ def test_picks_are_whole_voxels_with_their_true_labels(root, finished):
 def test_the_run_folder_tells_one_story(finished):
     rounds, summary = rows(finished / "rounds.csv"), json.loads((finished / "summary.json").read_text())
     bought = Counter(pick["round"] for pick in rows(finished / "picks.csv"))
-    assert list(rounds[0]) == ["round", "epoch", "voxels", "points", "total_points", "miou", *SemanticPOSS().classes]
+    assert list(rounds[0]) == [
+        "round",
+        "epoch",
+        "voxels",
+        "points",
+        "total_points",
+        "miou",
+        *SemanticPOSS().classes,
+        "total_answers",
+    ]
     assert [(row["round"], row["epoch"], row["voxels"]) for row in rounds] == [
         (str(r), str(2 * r), "15") for r in range(3)
     ]

@@ -176,6 +176,8 @@ def test_the_layout_of_the_answer_store(run):
         assert raw.execute("PRAGMA user_version").fetchone() == (2,)
     assert layout == {
         "facts": "name value",
+        "spot_checks": "request",
+        "actions": "action answer",
         "rounds": "round",
         "scans": "scan checksum",
         "classes": "id name position",

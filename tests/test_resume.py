@@ -89,7 +89,7 @@ def test_a_lost_checkpoint_does_not_cost_the_labels(root, own_run, finished, cap
 
 def test_two_commands_cannot_share_a_folder(root, own_run, capsys):
     with RunFolder(own_run).claim():
-        assert "Another fit is running" in error_of(fit(root, own_run, LAST), capsys)
+        assert "Another fit or label is running" in error_of(fit(root, own_run, LAST), capsys)
 
 
 @pytest.mark.parametrize(

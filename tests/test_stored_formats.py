@@ -41,6 +41,7 @@ def test_the_layout_of_format_3(finished):
     first = callbacks["ActiveQueryCallback"]["history"][0]
     assert set(first) == {
         "number",
+        "scans",
         "epoch",
         "voxels",
         "points",

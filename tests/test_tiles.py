@@ -70,6 +70,8 @@ def test_a_tiled_run_counts_by_scan_scores_each_point_once_and_needs_no_cache(ro
 
     clear = "select_lightning.runs.terminal.Narrator.on_train_epoch_start"
     monkeypatch.setattr(clear, lambda *hook: shutil.rmtree(tmp_path / "cache"))
+    monkeypatch.setattr("select_lightning.io.cache._in_memory", {})
+    monkeypatch.setattr("select_lightning.io.cache.MEMORY_BYTES", 0)
     assert fit(root, tmp_path / "again", *TILED) == 0
     assert_same_run(tmp_path / "again", tmp_path / "run")
 

@@ -87,5 +87,5 @@ class OtherRun:
             )
         for scan, of_point in found.items():
             points, (rounds, labels) = np.array(list(of_point)), np.array(list(of_point.values())).T
-            for own in np.unique(rounds).tolist():
-                yield Entry(own, scan, points[rounds == own], labels[rounds == own])
+            for number in np.unique(rounds).tolist():
+                yield Entry(number, scan, points[rounds == number], labels[rounds == number])

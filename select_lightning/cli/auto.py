@@ -38,7 +38,8 @@ def choices(config: Namespace, data: Callable[[], ActiveDataModule]) -> dict[str
         if source:
             stored = checkpoints.read(Path(source).expanduser())[checkpoints.SECTION].get("config", {})
             chosen["data.shape_cell"] = stored.get("data", {}).get("shape_cell")
-    cell = chosen["data.shape_cell"]
+    # A network of the user's that takes a fixed number of inputs cannot read them.
+    cell = chosen["data.shape_cell"] if "in_channels" in config.model.backbone.get("init_args", {}) else None
     return chosen if config.auto is True else {"data.shape_cell": cell, "model.quick_model": bool(cell)}
 
 

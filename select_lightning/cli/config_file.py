@@ -21,7 +21,9 @@ def find_config(name: str) -> Path:
     presets = {path.relative_to(PRESETS).as_posix(): path for path in sorted(PRESETS.rglob("*.yaml"))}
     if preset := presets.get(name.lower().removesuffix(".yaml") + ".yaml"):
         return preset
-    close = get_close_matches(name.lower(), presets, n=3, cutoff=0.7) or [own for own in presets if "/" not in own]
+    close = get_close_matches(name.lower(), presets, n=3, cutoff=0.7) or [
+        preset for preset in presets if "/" not in preset
+    ]
     raise InputError(f"--config {name} is neither a file nor a preset. Presets include {', '.join(close)}.")
 
 

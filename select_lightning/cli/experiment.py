@@ -32,6 +32,7 @@ from select_lightning.runs.wandb_mirror import WandbSettings
 from select_lightning.sparse.choice import AMPERE
 from select_lightning.training import SegmentationModule
 from select_lightning.training.checkpoints import AtomicCheckpointIO
+from select_lightning.training.requirements import require_supported
 
 TRAINER_DEFAULTS = {
     "max_epochs": 60,
@@ -134,7 +135,7 @@ class Experiment:
             require(
                 trainer.world_size == launched, "trainer.devices times trainer.num_nodes", trainer.world_size, expected
             )
-        self.model.require_supported(trainer, self.datamodule)
+        require_supported(self.model, trainer, self.datamodule)
         if not trainer.is_global_zero:
             self.terminal.mute()
         return trainer

@@ -29,7 +29,7 @@ def run(options: Namespace) -> None:
         store = AnswerStore(files.answers)
         header = [
             "Round",
-            "Voxels asked",
+            "Questions asked",
             "answered",
             "outstanding",
             "Points asked",

@@ -4,6 +4,7 @@ data:
   batch_size: 3
   num_workers: 0
   steps_per_epoch: 200
+  tile_sites: 80000
   subsample: null
   augmentation: {indoor: false, shift: 1}
 model:

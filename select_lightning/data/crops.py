@@ -23,9 +23,11 @@ def labelled_cells(batch: Batch) -> tuple[Int[Tensor, " known"], Int[Tensor, " k
     return cell, label, segment.bincount()[segment].float().rsqrt()
 
 
-def cropped(batch: Batch, generators: list[torch.Generator]) -> Batch:
+def cropped(batch: Batch, cell_size: float, generators: list[torch.Generator]) -> Batch:
     """Its points are the sampled cells."""
     assert batch.cells
+    # A coarser grid sees further. With too small a crop, its norms would learn statistics that no whole scan has.
+    most = int(CROP_CELLS * max(1, batch.voxel_size / (2 * cell_size)) ** 2)
     cells, (known, labels, weights), start = batch.cells, labelled_cells(batch), 0
     parts, answers, sampled = [], [], []
     for size, generator in zip(cells.sizes.tolist(), generators, strict=True):
@@ -36,7 +38,7 @@ def cropped(batch: Batch, generators: list[torch.Generator]) -> Batch:
             else start + torch.randint(size, (1,), generator=generator)
         )
         distance = (cells.xyz[start : start + size, :2] - cells.xyz[middle, :2]).abs().amax(dim=1)
-        kept = start + (distance <= distance.kthvalue(min(CROP_CELLS, size)).values).nonzero()[:, 0]
+        kept = start + (distance <= distance.kthvalue(min(most, size)).values).nonzero()[:, 0]
         here = here[torch.isin(known[here], kept)]
         here = here[draw(weights[here], LABELLED, generator)] if len(here) else here
         others = torch.randint(len(kept), (OTHERS,), generator=generator)

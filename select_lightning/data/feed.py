@@ -58,8 +58,8 @@ class Feed:
 
     def finish(self, batch: Batch, seed: int, epoch: int) -> Batch:
         batch = batch if self.split.source.reveals_truth else self._with_labels(batch)
-        if batch.cells:
-            batch = cropped(batch, [generator_for(seed, "crop", epoch, tile.name) for tile in batch.tiles])
+        if cell_size := self.split.source.tiler.shape_cell:
+            batch = cropped(batch, cell_size, [generator_for(seed, "crop", epoch, tile.name) for tile in batch.tiles])
         if self.augmentation.indoor and not batch.cells:
             return replace(
                 batch, distortion=tuple(seed_for(seed, "distortion", epoch, tile.name) for tile in batch.tiles)

@@ -121,8 +121,12 @@ class Custom(Dataset):
 def _require_classes(names: list[str], ids: list[list[int]], ignored: list[int | str]) -> None:
     key, plain_names = f"{_KEY}.classes", [name_key(name) for name in names]
     require(2 <= len(names) <= MAX_CLASSES, f"The number of {key}", len(names), f"from 2 to {MAX_CLASSES:,}")
-    for name, own in zip(names, plain_names, strict=True):
-        fits = plain_names.count(own) == 1 and own not in _RESERVED and own not in map(name_key, map(str, ignored))
+    for name, plain_name in zip(names, plain_names, strict=True):
+        fits = (
+            plain_names.count(plain_name) == 1
+            and plain_name not in _RESERVED
+            and plain_name not in map(name_key, map(str, ignored))
+        )
         require(fits, f"A name in {key}", name, f"used once, not ignored, and none of {', '.join(_RESERVED[1:])}")
     require(all(ids), key, names, "given an id or more for each name")
     used = [value for value in chain(*ids, ignored) if isinstance(value, int)]

@@ -25,7 +25,9 @@ _VALIDATION_NUMBERS = {
         "777-778 780-784 794-800 802 904-917 919-931 962-963 966-969 971-972 1059-1073"
     ),
 }
-_VALIDATION = {version: {f"scene-{number:04d}" for number in own} for version, own in _VALIDATION_NUMBERS.items()}
+_VALIDATION = {
+    version: {f"scene-{number:04d}" for number in numbers} for version, numbers in _VALIDATION_NUMBERS.items()
+}
 _LIDARSEG_LAST = "Unpack the nuScenes-lidarseg archive over the other files, last."
 
 

@@ -113,7 +113,9 @@ class ScanNetReader(Reader):
             segments, groups = (json.loads(path.read_bytes()) for path in files)
             # The table's two versions differ by a name, which is none of the 20 classes.
             of_segment = {
-                own: nyu40_of.get(group["label"], 0) for group in groups["segGroups"] for own in group["segments"]
+                segment: nyu40_of.get(group["label"], 0)
+                for group in groups["segGroups"]
+                for segment in group["segments"]
             }
             distinct, which = np.unique(segments["segIndices"], return_inverse=True)
         except (ValueError, KeyError, TypeError):

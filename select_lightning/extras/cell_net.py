@@ -4,7 +4,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 
-HIDDEN, NOISE = 128, 0.3
+HIDDEN, NOISE, PIECE = 128, 0.3, 1 << 18
 
 
 class CellNet(nn.Module):
@@ -29,6 +29,8 @@ class CellNet(nn.Module):
 
     def forward(self, features: Float[Tensor, "cells features"]) -> Float[Tensor, "cells hidden"]:
         """With few labels it would learn each by heart, were it not for the noise."""
+        if len(features) > PIECE and not torch.is_grad_enabled():
+            return torch.cat([self(piece) for piece in features.split(PIECE)])
         x = self.standard(features)
         hidden: Tensor = self.layers(x + NOISE * torch.randn_like(x) if self.training else x)
         return hidden

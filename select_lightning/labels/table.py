@@ -108,7 +108,7 @@ class LabelTable:
 
     def _as_columns(self, entries: Iterable[Entry]) -> dict[str, Tensor]:
         rounds, scans, points, labels = list(zip(*entries, strict=True)) or [()] * 4
-        sizes, none = np.array([len(own) for own in points], int), np.zeros(0, int)
+        sizes, none = np.array([len(rows) for rows in points], int), np.zeros(0, int)
         columns = (
             *(np.repeat(values, sizes) for values in (rounds, [self._number_of[scan] for scan in scans])),
             *(np.concatenate([none, *values]) for values in (points, labels)),

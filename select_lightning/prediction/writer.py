@@ -13,7 +13,7 @@ from select_lightning.core.tile import ORIGIN
 from select_lightning.data.files import ScanFile
 from select_lightning.prediction.files import Predictions
 from select_lightning.prediction.known_labels import KnownLabels
-from select_lightning.training.module import Prediction
+from select_lightning.training.inference import Prediction
 
 
 @dataclass

@@ -43,7 +43,8 @@ class Comparison:
     @cached_property
     def classes(self) -> list[str]:
         named = (name for run in self.runs for name in [*(run.summary["iou"] or ()), *run.bought])
-        return [name for name in dict.fromkeys(named) if name != "ignore"]
+        chosen, names = set(map(name_key, self.chosen_classes)), dict.fromkeys(named)
+        return sorted((name for name in names if name != "ignore"), key=lambda name: name_key(name) not in chosen)
 
     @cached_property
     def scored_classes(self) -> list[str]:

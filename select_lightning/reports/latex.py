@@ -3,7 +3,7 @@
 import re
 import unicodedata
 
-NAME_WIDTH, LONGEST_WORD = 0.26, 8
+NAME_WIDTH, LONGEST_WORD = 0.26, 5
 _SIGNS = {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -28,7 +28,7 @@ def page_wide(tables: list[list[list[str]]], note: str) -> str:
     for header, *rows in tables:
         widths = [NAME_WIDTH, *[min((1 - NAME_WIDTH) / (len(header) - 1), 0.15) - 0.001] * (len(header) - 1)]
         heads = (
-            rf"\parbox[b]{{{width:.3f}\linewidth}}{{\tiny\raggedleft\bfseries {escaped(name)}}}"
+            rf"\parbox[b]{{{width:.3f}\linewidth}}{{\tiny\raggedleft {escaped(name)}}}"
             for name, width in zip(header[1:], widths[1:], strict=True)
         )
         lines += [
@@ -39,7 +39,7 @@ def page_wide(tables: list[list[list[str]]], note: str) -> str:
         ]
         for name, *cells in rows:
             first = rf"\parbox[t]{{{NAME_WIDTH}\linewidth}}{{\raggedright {escaped(name)}\strut}}"
-            lines.append(" & ".join([first, *(escaped(cell) for cell in cells)]) + r" \\")
+            lines.append(" & ".join([first, *("".join(map(_letter, cell)) for cell in cells)]) + r" \\")
         lines += [r"\bottomrule", r"\end{tabular}\par\smallskip"]
     return "\n".join([*lines, rf"\raggedright {escaped(note)}\par\endgroup", ""])
 

@@ -3,18 +3,32 @@
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
+from select_lightning.core.errors import InputError
 from select_lightning.core.scan import IGNORE, Batch, Scan
 from select_lightning.core.sites import Encoding
+from select_lightning.data.files import ScanFile
 from select_lightning.data.source import Tiler
 
 if TYPE_CHECKING:
     from select_lightning.training.module import SegmentationModule
+
+
+@dataclass
+class Prediction:
+    """For each row of a file. One that is no point has the label -1."""
+
+    path: Path
+    labels: Int[Tensor, " rows"]
+    confidence: Float[Tensor, " rows"]
+    error: Exception | None = None
+    """Why the file has no labels, if it has none."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +64,21 @@ class Predictor:
         with self._precision():
             logits, sites = self.module.logits(batch.to(self.module.device))
         return logits.cpu(), sites.cpu()
+
+    def probabilities(self, scan: Scan, tiler: Tiler) -> Float[Tensor, "rows classes"]:
+        """For each row of a scan's file, and NaN where it is no point."""
+        probabilities = torch.full((len(scan.xyz) + scan.blank_rows, len(self.module.classes)), torch.nan)
+        for rows, logits, sites in self.by_tile(scan, tiler):
+            probabilities[rows] = logits.softmax(dim=1)[sites]
+        return probabilities
+
+    def label_file(self, file: ScanFile, tiler: Tiler) -> Prediction:
+        try:
+            if isinstance(file.content, Exception):
+                raise file.content
+            return Prediction(file.path, *self.label(file.content[1], tiler))
+        except (InputError, OSError) as error:
+            return Prediction(file.path, torch.empty(0), torch.empty(0), error)
 
     def label(self, scan: Scan, tiler: Tiler) -> tuple[Int[Tensor, " rows"], Float[Tensor, " rows"]]:
         """A class and its probability for each row of a scan's file. IGNORE and 0 where it is no point."""

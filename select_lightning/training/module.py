@@ -4,21 +4,20 @@ import math
 import os
 import signal
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal, Self, get_args
+from typing import Any, Literal, Self
 
 import numpy as np
 import torch
 from jaxtyping import Float, Int
 from lightning.pytorch import LightningModule, Trainer
-from lightning.pytorch.strategies import DDPStrategy
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor, nn
 from torchmetrics.classification import MulticlassConfusionMatrix
 
-from select_lightning.core.described import Described, build, class_path, flattened, loaded_class
+from select_lightning.core.described import Described, class_path, loaded_class
 from select_lightning.core.errors import InputError, require
 from select_lightning.core.scan import IGNORE, Batch
 from select_lightning.core.seeds import seed_for
@@ -32,32 +31,22 @@ from select_lightning.extras.cell_net import HIDDEN, CellNet
 from select_lightning.extras.extra import Labelled
 from select_lightning.geometry.points import mean_by
 from select_lightning.models import SPVCNN, Backbone
-from select_lightning.sparse import Engine, EngineName, engine_for, resolve_engine
+from select_lightning.sparse import Engine, EngineName, engine_for
 from select_lightning.training import checkpoints
-from select_lightning.training.inference import predicting
+from select_lightning.training.inference import Prediction, predicting
+from select_lightning.training.loading import load_module
 from select_lightning.training.losses import ClassWeights, class_weights, segmentation_loss
 from select_lightning.training.new_classes import follow_classes
 from select_lightning.training.optimiser import carry_over, optimiser_for
+from select_lightning.training.requirements import require_supported, require_valid
 from select_lightning.training.scores import Scores
 from select_lightning.training.warm_start import warm_start
 
-PRECISIONS = ("32-true", "16-mixed", "bf16-mixed")
 _OPEN_SETTINGS = {"class_weights": "none", "mean_teacher": False, "generator": False}
 """What these are where neither the user nor the strategy has chosen."""
 SCALED_INPUTS, SCALED_ATTRIBUTE = {"x": 0.02, "y": 0.02, "z": 1.0}, 4.0
 SEGMENT_SAY = 0.75
 """How far a cell's prediction moves to the mean of its segment."""
-
-
-@dataclass
-class Prediction:
-    """For each row of a file. One that is no point has the label -1."""
-
-    path: Path
-    labels: Int[Tensor, " rows"]
-    confidence: Float[Tensor, " rows"]
-    error: Exception | None = None
-    """Why the file has no labels, if it has none."""
 
 
 class SegmentationModule(Described, LightningModule):
@@ -117,19 +106,8 @@ class SegmentationModule(Described, LightningModule):
             quick_model: A small model on the shape features picks the rounds, and teaches the network.
         """
         super().__init__()
-        require(engine in get_args(EngineName), "model.engine", engine, f"one of {get_args(EngineName)}")
-        require(0 < lr < math.inf, "model.lr", lr, "above 0")
-        fractions = {"momentum": momentum, "label_smoothing": label_smoothing, "dampening": dampening}
-        for name, value in {
-            **fractions,
-            "teacher_decay": teacher_decay,
-            "teacher_threshold": teacher_threshold,
-        }.items():
-            require(0 <= value < 1, f"model.{name}", value, "at least 0 and below 1")
-        for name, value in {"weight_decay": weight_decay, "clip_norm": clip_norm, "lovasz": lovasz}.items():
-            require(value >= 0, f"model.{name}", value, "0 or more")
-        require(cosine_steps is None or cosine_steps >= 1, "model.cosine_steps", cosine_steps, "at least 1, or null")
         self.save_hyperparameters(ignore=["backbone", "extras"], logger=False)
+        require_valid(self.hparams)
         self.classes, self.engine = list(classes), engine
         self.input_factors: Tensor | None
         self._set_backbone(backbone or SPVCNN())
@@ -154,38 +132,8 @@ class SegmentationModule(Described, LightningModule):
     @classmethod
     def load_from_checkpoint(cls, checkpoint_path: str | Path, map_location: Any = None, **settings: Any) -> Self:  # type: ignore[override]
         """Nothing has to be restated, and no code runs from the file: a class of your own must be imported already."""
-        checkpoint = checkpoints.read(path := Path(checkpoint_path).expanduser())
-        config, hyperparameters = checkpoint[checkpoints.SECTION].get("config", {}), checkpoint["hyper_parameters"]
-        stored = {
-            **config.get("model", hyperparameters),
-            "classes": hyperparameters["classes"],
-            "engine": "auto",
-            "extras": None,
-        }
-        kind = loaded_class(stored.pop("class_path")) if "class_path" in stored else cls
-        strict, *_ = settings.pop("strict", True), settings.pop("weights_only", None)
-        module: Self = (cls if issubclass(cls, kind) else kind)(
-            **build({name: value for name, value in stored.items() if name not in settings}), **settings
-        )
-        module.load_weights(checkpoint, path, strict is not False)
-        if config:
-            data = ActiveDataModule(
-                **build({name: value for name, value in config["data"].items() if name != "augmentation"})
-            )
-            data.calibrate_as(checkpoint["ActiveDataModule"])
-            module.tiler = data.tiler
+        module: Self = load_module(cls, Path(checkpoint_path).expanduser(), settings)
         return module.to(map_location) if isinstance(map_location, str | torch.device) else module
-
-    def load_weights(self, checkpoint: dict[str, Any], path: Path, strict: bool = True) -> None:
-        self.on_load_checkpoint(checkpoint)
-        try:
-            self.load_state_dict(checkpoint["state_dict"], strict)
-        except RuntimeError:
-            model = checkpoint[checkpoints.SECTION].get("config", {}).get("model", {})
-            network = ", ".join(f"{key} {value}" for key, value in flattened(model, "model.") if "backbone" in key)
-            raise InputError(
-                f"The weights in {path} fit only the network they were trained with: {network or 'name its backbone'}."
-            ) from None
 
     def segment(self, points: ArrayLike | Tensor) -> NDArray[np.float32]:
         """From rows of x, y, z and the data set's attributes, as a file has them, to each class's probability.
@@ -199,11 +147,8 @@ class SegmentationModule(Described, LightningModule):
         scan = self.tiler.dataset.scan_of_array(
             points.numpy(force=True) if isinstance(points, Tensor) else np.asarray(points)
         )
-        probabilities = torch.full((len(scan.xyz) + scan.blank_rows, len(self.classes)), torch.nan)
         with predicting(self) as predictor:
-            for rows, logits, sites in predictor.by_tile(scan, self.tiler):
-                probabilities[rows] = logits.softmax(dim=1)[sites]
-        return probabilities.numpy()
+            return predictor.probabilities(scan, self.tiler).numpy()
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -312,28 +257,10 @@ class SegmentationModule(Described, LightningModule):
             extra.begin_round(self, number, labelled)
 
     def setup(self, stage: str) -> None:
-        self.require_supported(self.trainer, data := data_of(self.trainer))
+        require_supported(self, self.trainer, data := data_of(self.trainer))
         self.tiler, _ = data.tiler, self._engine
         if stage == "fit":
             data.feed.extras = self.extras
-
-    def require_supported(self, trainer: Trainer, data: ActiveDataModule) -> None:
-        device, inputs = trainer.strategy.root_device.type, data.in_channels
-        require(self.classes == data.classes, "model.classes", self.classes, f"the data set's: {data.classes}")
-        given = self.backbone.in_channels
-        has_shape = bool(data.tiler.shape_cell)
-        require(
-            bool(self.cell_net) == has_shape, "model.reads_shape", not has_shape, f"{has_shape}, as data.shape_cell is"
-        )
-        require(given == inputs, "model.backbone.in_channels", given, f"{inputs} for this data set")
-        require(device in ("cpu", "cuda"), "trainer.accelerator", device, "cpu or cuda")
-        require(trainer.precision in PRECISIONS, "trainer.precision", trainer.precision, f"one of {PRECISIONS}")
-        if trainer.world_size > 1:
-            strategy = trainer.strategy
-            # A spawned or forked process would take the labels with it when it ends.
-            plain = type(strategy) is DDPStrategy and strategy._start_method == "popen"
-            require(plain, "trainer.strategy", type(strategy).__name__, "plain ddp on several devices")
-        resolve_engine(self.engine, trainer.strategy.root_device, self.backbone.tolerates_spare_rows)
 
     def teardown(self, stage: str) -> None:
         self._engines.clear()  # CUDA graphs hold memory, and cannot be copied or pickled
@@ -416,13 +343,8 @@ class SegmentationModule(Described, LightningModule):
 
     def predict_step(self, file: ScanFile) -> Prediction:
         assert self.tiler
-        try:
-            if isinstance(file.content, Exception):
-                raise file.content
-            with predicting(self) as predictor:
-                return Prediction(file.path, *predictor.label(file.content[1], self.tiler))
-        except (InputError, OSError) as error:
-            return Prediction(file.path, torch.empty(0), torch.empty(0), error)
+        with predicting(self) as predictor:
+            return predictor.label_file(file, self.tiler)
 
     def on_validation_epoch_end(self) -> None:
         self._conclude_scores("val")

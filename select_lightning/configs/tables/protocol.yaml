@@ -1,7 +1,7 @@
 # SELECT's protocol on 500 simulated scans: one voxel a scan, its funnel, 6,000 points and five queries.
 run_dir: runs/tables/protocol
 compare:
-  simulate: {frames: 100, column_step: 6}
+  simulate: {frames: 100, column_step: 12}
   base: [poss.yaml]
   strategies: [Select, Random, Entropy, Annotator]
   variations: # with no stage it is Random, and with all three it is Select

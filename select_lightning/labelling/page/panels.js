@@ -4,7 +4,7 @@ import { byId, make } from "./dom.js";
 export const CLASS_KEYS = "1234567890qwertyuiopasdfghjklvbnm";
 
 /** @param {number} share */
-const percent = (share) => `${Math.round(100 * share)} %`;
+const percent = (share) => `${Math.round(100 * share)}\u00a0%`;
 
 /**
  * The classes that the search matches. Returns them.
